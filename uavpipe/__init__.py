@@ -1,0 +1,1 @@
+"""Per-tree fruit counts from drone photos."""

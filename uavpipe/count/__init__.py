@@ -1,0 +1,1 @@
+"""From boxes and poses to fruit on trees."""

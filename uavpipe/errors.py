@@ -1,0 +1,12 @@
+"""The errors that users see."""
+
+
+class InputError(Exception):
+    """Bad input or usage. The message is one line that names the file, the cause and the remedy."""
+
+
+class PhotoError(InputError):
+    """One photo cannot be used. A flight goes on without it, and the message becomes its `reason`.
+
+    The message gives the cause and the remedy; whoever reports it adds the photo's name.
+    """

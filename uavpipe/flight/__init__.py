@@ -1,0 +1,1 @@
+"""What was flown: files, tags and cameras."""

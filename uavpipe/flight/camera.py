@@ -1,0 +1,90 @@
+"""The camera model: a pinhole with Brown's lens distortion, and its pose.
+
+The camera frame is (right, down, forward) in the upright picture. The world frame is (east, north, up) in metres.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# OpenCV's default of five iterations leaves pixels of error in the corners of a Phantom 4 RTK photo.
+UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-6)
+
+
+@dataclass(frozen=True)
+class Lens:
+    """Intrinsics in pixels of the upright picture, with (0, 0) at the top left corner of the first pixel."""
+
+    width: int
+    height: int
+    focal_px: float
+    centre_xy: tuple[float, float]
+    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)  # k1, k2, p1, p2, k3, as OpenCV orders them
+
+    @property
+    def matrix(self) -> Floats:
+        return np.array([[self.focal_px, 0, self.centre_xy[0]], [0, self.focal_px, self.centre_xy[1]], [0, 0, 1.0]])
+
+    def pixel_to_ray(self, pixels_xy: NDArray[np.floating]) -> Floats:
+        """N by 2 pixels to N by 3 unit directions in the camera frame."""
+        if not len(pixels_xy):
+            return np.empty((0, 3))
+        points = np.asarray(pixels_xy, np.float64).reshape(-1, 1, 2)
+        flat = cv2.undistortPointsIter(points, self.matrix, np.array(self.distortion), None, None, UNDISTORT_UNTIL)
+        rays = np.column_stack([flat.reshape(-1, 2), np.ones(len(points))])
+        return np.asarray(rays / np.linalg.norm(rays, axis=1, keepdims=True))
+
+    def ray_to_pixel(self, rays: Floats) -> Floats:
+        """N by 3 directions in the camera frame to N by 2 pixels; NaN behind the camera or far outside the view."""
+        k1, k2, p1, p2, k3 = self.distortion
+        x, y = (rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)).T
+        r2 = x * x + y * y
+        # Past the radius where the polynomial turns back, it would fold far points into the picture.
+        turns = np.roots([7 * k3, 5 * k2, 3 * k1, 1])
+        r2 = np.where(r2 < turns.real[np.isreal(turns) & (turns.real > 0)].min(initial=np.inf), r2, np.nan)
+        radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        u = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
+        v = y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
+        return np.asarray(np.column_stack([u, v]) * self.focal_px + self.centre_xy)
+
+
+@dataclass(frozen=True)
+class Attitude:
+    """DJI gimbal angles: yaw clockwise from north, pitch 0 level and -90 down, applied in the order Z-Y-X."""
+
+    yaw_deg: float
+    pitch_deg: float
+    roll_deg: float = 0.0
+
+    @property
+    def camera_to_world(self) -> Floats:
+        """3 by 3; its columns are the camera's right, down and forward directions in (east, north, up)."""
+        angles = np.radians([self.yaw_deg, self.pitch_deg, self.roll_deg])
+        (cy, cp, cr), (sy, sp, sr) = np.cos(angles), np.sin(angles)
+        forward = np.array([sy * cp, cy * cp, sp])
+        right = np.array([cy, -sy, 0.0])
+        down = np.cross(forward, right)
+        return np.column_stack([cr * right + sr * down, cr * down - sr * right, forward])
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """A lens at a place. The attitude's yaw is measured from the world frame's north."""
+
+    lens: Lens
+    position_m: Floats
+    attitude: Attitude
+
+    def pixel_to_ray(self, pixels_xy: NDArray[np.floating]) -> Floats:
+        """N by 2 pixels to N by 3 unit directions in the world frame."""
+        return self.lens.pixel_to_ray(pixels_xy) @ self.attitude.camera_to_world.T
+
+    def world_to_pixel(self, points_m: Floats) -> Floats:
+        """N by 3 points to N by 2 pixels; NaN where the lens cannot show them."""
+        return self.lens.ray_to_pixel((points_m - self.position_m) @ self.attitude.camera_to_world)

@@ -1,0 +1,1 @@
+"""Rendered flights with known truth."""
