@@ -36,7 +36,7 @@ class Lens:
         if not len(pixels_xy):
             return np.empty((0, 3))
         points = np.asarray(pixels_xy, np.float64).reshape(-1, 1, 2)
-        flat = cv2.undistortPointsIter(points, self.matrix, np.array(self.distortion), None, None, UNDISTORT_UNTIL)
+        flat = cv2.undistortPoints(points, self.matrix, np.array(self.distortion), criteria=UNDISTORT_UNTIL)
         rays = np.column_stack([flat.reshape(-1, 2), np.ones(len(points))])
         return np.asarray(rays / np.linalg.norm(rays, axis=1, keepdims=True))
 
