@@ -1,0 +1,57 @@
+"""YOLO text: one `class x y w h [score]` line a box, as shares of the upright picture's size."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from uavpipe.boxes import Boxes
+from uavpipe.errors import InputError
+from uavpipe.storage import replacing
+
+MAX_FILE_MB = 32  # half a million boxes
+MAX_CLASSES = 1000
+# A box may hang over the edge of the picture, but a value this far out was not divided by the picture's size.
+MAX_SHARE = 1.5
+
+
+def read_labels(path: Path, width: int, height: int) -> Boxes:
+    """Boxes in pixels, cut to the picture. Boxes with no area are dropped, and a missing score is 1."""
+    if path.stat().st_size > MAX_FILE_MB * 2**20:
+        raise InputError(f"{path}: larger than {MAX_FILE_MB} MB; check that it holds the boxes of one photo")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    rows = [_parse(line, f"{path}, line {number}") for number, line in enumerate(lines, 1) if line.strip()]
+    table = np.array(rows).reshape(-1, 6)
+    centre, half = table[:, 1:3], table[:, 3:5] / 2
+    xyxy = np.hstack([centre - half, centre + half]) * (width, height, width, height)
+    return Boxes.of(xyxy, table[:, 5], table[:, 0]).clipped(width, height)
+
+
+def write_labels(path: Path, boxes: Boxes, width: int, height: int, *, scores: bool = True) -> None:
+    shares = np.hstack([boxes.centre_xy, boxes.extent_xy]) / (width, height, width, height)
+    table = np.column_stack([boxes.class_id, shares, boxes.score])
+    columns = ["%d", "%.6f", "%.6f", "%.6f", "%.6f", "%.4f"][: 5 + scores]
+    with replacing(path) as draft:
+        np.savetxt(draft, table[:, : len(columns)], fmt=columns)
+
+
+def _parse(line: str, place: str) -> list[float]:
+    try:
+        values = [float(word) for word in line.split()]
+    except ValueError:
+        values = []
+    if len(values) not in (5, 6) or not all(map(math.isfinite, values)):
+        raise InputError(f"{place}: not `class x y w h [score]`; write five or six numbers with spaces between")
+    class_id, x, y, w, h, score = [*values, 1.0][:6]
+    if not (class_id.is_integer() and 0 <= class_id < MAX_CLASSES):
+        raise InputError(f"{place}: class {class_id:g} is not valid; number the classes from 0 to {MAX_CLASSES - 1}")
+    if max(abs(x), abs(y), w, h) > MAX_SHARE:
+        raise InputError(f"{place}: the values look like pixels; divide them by the photo's width and height")
+    if min(w, h) < 0:
+        raise InputError(f"{place}: the box has a negative size; give its centre, width and height")
+    if not 0 <= score <= 1:
+        raise InputError(f"{place}: score {score:g} is out of range; give it from 0 to 1, or leave it out")
+    return [class_id, x, y, w, h, score]
