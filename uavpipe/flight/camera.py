@@ -5,6 +5,7 @@ The camera frame is (right, down, forward) in the upright picture. The world fra
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -15,6 +16,7 @@ Floats = NDArray[np.float64]
 
 # OpenCV's default of five iterations leaves pixels of error in the corners of a Phantom 4 RTK photo.
 UNDISTORT_UNTIL = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-6)
+VERTICAL_RAD = 1e-8  # nearer to vertical than this, rounding decides which way the camera leans
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,14 @@ class Lens:
         v = y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
         return np.asarray(np.column_stack([u, v]) * self.focal_px + self.centre_xy)
 
+    def turned(self, quarter_turns: int) -> Lens:
+        """The lens of the same picture turned clockwise."""
+        if quarter_turns % 4 == 0:
+            return self
+        k1, k2, p1, p2, k3 = self.distortion
+        centre_xy = self.height - self.centre_xy[1], self.centre_xy[0]
+        return Lens(self.height, self.width, self.focal_px, centre_xy, (k1, k2, p2, -p1, k3)).turned(quarter_turns - 1)
+
 
 @dataclass(frozen=True)
 class Attitude:
@@ -71,6 +81,24 @@ class Attitude:
         right = np.array([cy, -sy, 0.0])
         down = np.cross(forward, right)
         return np.column_stack([cr * right + sr * down, cr * down - sr * right, forward])
+
+    @classmethod
+    def from_matrix(cls, camera_to_world: Floats) -> Attitude:
+        """The inverse of `camera_to_world`. Straight down or up, where yaw and roll are one angle, roll is zero."""
+        right, down, forward = camera_to_world.T
+        level = np.hypot(forward[0], forward[1])
+        if level < VERTICAL_RAD:
+            yaw, roll = np.arctan2(-right[1], right[0]), 0.0
+        else:
+            yaw, roll = np.arctan2(forward[0], forward[1]), np.arctan2(-right[2], -down[2])
+        return cls(*np.degrees([yaw, np.arctan2(forward[2], level), roll]).tolist())
+
+    def turned(self, quarter_turns: int) -> Attitude:
+        """The attitude of the same picture turned clockwise. Straight down, any roll is moved into the yaw."""
+        yaw_deg, roll_deg = self.yaw_deg, self.roll_deg - 90 * quarter_turns
+        if self.pitch_deg == -90:
+            yaw_deg, roll_deg = yaw_deg + roll_deg, 0.0
+        return Attitude(math.remainder(yaw_deg, 360), self.pitch_deg, math.remainder(roll_deg, 360))
 
 
 @dataclass(frozen=True, eq=False)

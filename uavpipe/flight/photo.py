@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 from uavpipe.flight.camera import Attitude, Lens
 
@@ -24,6 +25,8 @@ class Photo:
     height_m: float | None = None  # above the take-off point, which need not be level with the trees
     attitude: Attitude | None = None  # yaw from true north
     rtk: bool = False
+    kind: Literal["colour", "thermal", "single-band"] = "colour"  # a flight keeps only colour photos
+    capture_id: str = ""  # shared by the photos that a multispectral camera takes at once
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,96 @@
+"""Finding the picture files of a flight, by name alone."""
+
+import os
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from uavpipe.errors import InputError
+
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".mpo", ".tif", ".tiff", ".png"}
+RAW_SUFFIXES = {".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf", ".rw2", ".orf", ".iiq", ".heic", ".heif"}
+VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".ts"}
+PREVIEW_SUFFIXES = {".thm", ".lrf", ".lrv", ".scr"}
+# Where systems and storage boxes keep deleted files and previews. Names that start with a dot are passed over too.
+SYSTEM_FOLDERS = {
+    "$recycle.bin", "recycler", "#recycle", "@recycle", "#snapshot", "@recently-snapshot", "@eadir", "__macosx",
+    "system volume information", "lost+found", "lost.dir", "thm", "thumbs", "thumbnails",
+}  # fmt: skip
+RESULT_MARKER = "run.json"
+
+
+@dataclass
+class Listing:
+    """What a flight folder holds. Paths are absolute, and those of photos are sorted."""
+
+    root: Path
+    photos: list[Path] = field(default_factory=list)
+    raws: list[Path] = field(default_factory=list)
+    videos: list[Path] = field(default_factory=list)
+    previews: list[Path] = field(default_factory=list)
+    closed: list[Path] = field(default_factory=list)  # folders that could not be listed
+
+    def name(self, path: Path) -> str:
+        """The path below the root, with forward slashes, and with bytes that are not UTF-8 escaped."""
+        return os.fsencode(path.relative_to(self.root).as_posix()).decode(errors="backslashreplace")
+
+    def add(self, path: Path) -> None:
+        for suffixes, paths in (
+            (PHOTO_SUFFIXES, self.photos),
+            (RAW_SUFFIXES, self.raws),
+            (VIDEO_SUFFIXES, self.videos),
+            (PREVIEW_SUFFIXES, self.previews),
+        ):
+            if path.suffix.lower() in suffixes:
+                paths.append(path)
+
+
+def list_flight(flight: Path) -> Listing:
+    """List a folder and those below it, or one file. Raises InputError if there is no photo."""
+    path = Path(os.path.abspath(flight))  # noqa: PTH100 - resolve() would rename a photo that is a link
+    if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir() raises where permission is lacking
+        listing = _walk(path)
+    elif os.path.lexists(path):
+        listing = Listing(path.parent)
+        listing.add(path)
+    else:
+        raise InputError(f"{flight}: no such folder or photo; check the path and its permissions")
+    if not listing.photos:
+        raise InputError(f"{flight}: {_why_empty(listing)}")
+    listing.photos.sort(key=listing.name)
+    return listing
+
+
+def _walk(root: Path) -> Listing:
+    """Links are followed last, so that a folder keeps its own name, and never to a folder above the flight."""
+    listing = Listing(root)
+    seen = {*root.resolve().parents, *(parent.resolve() for parent in root.parents)} - {root.resolve()}
+    folders, links = deque([root]), deque[Path]()
+    while folders or links:
+        folder = (folders or links).popleft()
+        if folder.resolve() in seen:
+            continue
+        seen.add(folder.resolve())
+        try:
+            names = sorted(path.name for path in folder.iterdir())
+        except OSError:
+            listing.closed.append(folder)
+            continue
+        if folder != root and RESULT_MARKER in names:
+            continue
+        for path in (folder / name for name in names if not name.startswith(".")):
+            if not os.path.isdir(path):  # noqa: PTH112
+                listing.add(path)
+            elif path.name.lower() not in SYSTEM_FOLDERS:
+                (links if path.is_symlink() else folders).append(path)
+    return listing
+
+
+def _why_empty(listing: Listing) -> str:
+    if listing.closed:
+        return f"the folder {listing.closed[0]} cannot be read; check its permissions"
+    if listing.raws:
+        return "there are only raw or HEIF photos, which are not read; export them as JPEG with their tags"
+    if listing.videos:
+        return "there is only video, which is not read; give a folder of photos"
+    return "no JPEG, TIFF or PNG photo was found; give the folder that was copied from the card"

@@ -1,0 +1,116 @@
+"""Reading a flight: each shot once, and a reason for each one that cannot be used."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import xxhash
+
+from uavpipe.errors import InputError, PhotoError
+from uavpipe.flight import pose_tags, twins, vendors
+from uavpipe.flight.files import Listing, list_flight
+from uavpipe.flight.lens_tags import read_lens
+from uavpipe.flight.photo import Photo, Skipped
+from uavpipe.flight.picture import Picture, open_picture
+from uavpipe.flight.tags import Tags
+
+# Clockwise, by EXIF orientation. No camera sees in a mirror, so the tags of 2, 4, 5 and 7 are taken to describe the
+# stored picture once its left and right are swapped back.
+QUARTER_TURNS = {1: 0, 2: 0, 3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
+
+
+@dataclass(frozen=True)
+class Flight:
+    """Every list is sorted by name."""
+
+    photos: list[Photo]
+    skipped: list[Skipped]
+    duplicates: dict[str, str]  # the name of an identical copy, to the name that was kept
+    ignored: list[str]  # picture files left out on purpose: previews, and twins of a photo that was kept
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """The absolute paths of the JPEG, TIFF and PNG files, sorted and unread. Raises InputError if there are none."""
+    return list_flight(folder).photos
+
+
+def read_photo(path: Path, name: str) -> Photo:
+    """Read a photo's tags and hash its bytes, without decoding it. Raises PhotoError."""
+    picture = open_picture(path)
+    tags = picture.tags()
+    turns = QUARTER_TURNS[picture.orientation]
+    lens, attitude = read_lens(tags, picture.width, picture.height), pose_tags.read_attitude(tags)
+    return Photo(
+        name,
+        path.absolute(),
+        xxhash.xxh3_128_hexdigest(picture.data),
+        *picture.upright_size,
+        camera_model=tags.model,
+        taken=pose_tags.read_taken(tags),
+        lens=lens.turned(turns) if lens else None,
+        lon_lat=pose_tags.read_lon_lat(tags),
+        altitude_m=pose_tags.read_altitude_m(tags),
+        height_m=pose_tags.read_height_m(tags),
+        attitude=attitude.turned(turns) if attitude else None,
+        rtk=pose_tags.has_rtk_fix(tags),
+        kind=_kind(picture, tags),
+        capture_id=tags.text(*vendors.CAPTURE_ID),
+    )
+
+
+def read_flight(folder: Path, map: Callable[..., Iterable[Any]] = map) -> Flight:
+    """Read a folder and those below it, or one photo. Raises InputError if no photo can be used."""
+    listing = list_flight(folder)
+    read = list(map(_read_or_skip, [(path, listing.name(path)) for path in listing.photos]))
+    readable, duplicates = _without_copies([item for item in read if isinstance(item, Photo)])
+    colour = [photo for photo in readable if photo.kind == "colour"]
+    others = [photo for photo in readable if photo.kind != "colour"]
+
+    skipped = [item for item in read if isinstance(item, Skipped)]
+    skipped += [Skipped(p.name, f"a {p.kind} photo with no colour twin; use the RGB camera") for p in others]
+    skipped += _unread(listing)
+    ignored = twins.lesser_set_members([item.name for item in [*readable, *skipped]], colour)
+    ignored |= twins.other_band_twins(others, colour) | twins.exported_copies(colour)
+    skipped = sorted((item for item in skipped if item.name not in ignored), key=lambda item: item.name)
+    ignored |= {listing.name(path) for path in listing.previews + listing.raws} - {item.name for item in skipped}
+
+    photos = [photo for photo in colour if photo.name not in ignored]
+    if not photos:
+        raise InputError(f"{folder}: no photo can be used. {skipped[0].name}: {skipped[0].reason}")
+    return Flight(photos, skipped, duplicates, sorted(ignored))
+
+
+def _read_or_skip(path_and_name: tuple[Path, str]) -> Photo | Skipped:
+    try:
+        return read_photo(*path_and_name)
+    except PhotoError as error:
+        return Skipped(path_and_name[1], str(error))
+
+
+def _kind(picture: Picture, tags: Tags) -> Literal["colour", "thermal", "single-band"]:
+    bands = tags.text(*vendors.BAND_NAMES)
+    if "LWIR" in bands.upper() or tags.text(*vendors.IMAGE_SOURCE) == "InfraredCamera":
+        return "thermal"
+    if picture.upright_size in vendors.THERMAL_SIZES and vendors.THERMAL_CAMERAS.search(f"{tags.make} {tags.model}"):
+        return "thermal"
+    return "single-band" if picture.bands == 1 else "colour"
+
+
+def _without_copies(photos: list[Photo]) -> tuple[list[Photo], dict[str, str]]:
+    """Copying lengthens a name or moves it deeper, so the plainest name is kept."""
+    kept: dict[str, str] = {}
+    for photo in sorted(photos, key=lambda photo: (photo.name.count("/"), len(photo.name), photo.name)):
+        kept.setdefault(photo.digest, photo.name)
+    duplicates = {photo.name: kept[photo.digest] for photo in photos if kept[photo.digest] != photo.name}
+    return [photo for photo in photos if photo.name not in duplicates], duplicates
+
+
+def _unread(listing: Listing) -> list[Skipped]:
+    """Closed folders, and raw files that no photo stands for. People sort raw files into folders of their own."""
+    stems = {path.stem.casefold() for path in listing.photos}
+    raws = [path for path in listing.raws if path.stem.casefold() not in stems]
+    return [
+        *(Skipped(listing.name(path), "raw and HEIF photos are not read; export it as JPEG") for path in raws),
+        *(Skipped(listing.name(path), "the folder cannot be read; check its permissions") for path in listing.closed),
+    ]

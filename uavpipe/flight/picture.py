@@ -1,0 +1,163 @@
+"""Opening a picture file: its format, size and tags, without its pixels.
+
+Pillow's format classes are used in place of `Image.open`, which ultralytics replaces and whose size limit is global.
+"""
+
+from __future__ import annotations
+
+import io
+import stat
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+
+from uavpipe.errors import PhotoError
+from uavpipe.flight.tags import ANY_DAMAGE, Tags, exif_values
+from uavpipe.flight.xmp import parse_xmp
+
+MAX_PIXELS = 300_000_000  # the largest drone and phone cameras have 200 million
+MAX_FILE_BYTES = 2 << 30  # holds 200 MP of uncompressed 16-bit colour
+DAMAGED = "the file is cut off or damaged; copy it from the card again"
+JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+PNG_START = b"\x89PNG"
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# GDAL's names for the EXIF tags that Pillow names differently.
+GDAL_NAMES = {"PixelXDimension": "ExifImageWidth", "PixelYDimension": "ExifImageHeight"}
+
+_warning_filters = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A file's bytes and header. Width and height are as stored, before EXIF orientation."""
+
+    data: bytes
+    format: Literal["JPEG", "PNG", "TIFF"]
+    width: int
+    height: int
+    bands: int  # of colour: 1 for grey, 4 for CMYK; alpha is not counted
+    exif: dict[str, str]
+    xmp: bytes
+
+    @property
+    def orientation(self) -> int:
+        return int(Tags(self.exif).number("Orientation", within=(1, 8)) or 1)
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        return (self.height, self.width) if self.orientation > 4 else (self.width, self.height)
+
+    def tags(self) -> Tags:
+        return Tags(parse_xmp(self.xmp) | self.exif)
+
+
+def open_picture(path: Path) -> Picture:
+    """Read a JPEG, PNG or TIFF, whatever its suffix. Raises PhotoError."""
+    data = _read_bytes(path)
+    with reporting_damage():
+        if data.startswith(JPEG_START):
+            picture = _open_jpeg(data)
+        elif data.startswith(PNG_START):
+            picture = _open_png(data)
+        elif data.startswith(TIFF_STARTS):
+            picture = _open_tiff(data)
+        else:
+            raise PhotoError("the file is not a JPEG, TIFF or PNG picture; copy it from the card again, or convert it")
+    if picture.width * picture.height > MAX_PIXELS:
+        raise PhotoError(
+            f"{picture.width} x {picture.height} pixels is over the limit of {MAX_PIXELS // 10**6} megapixels; "
+            "use the camera's own photos"
+        )
+    return picture
+
+
+@contextmanager
+def reporting_damage() -> Iterator[None]:
+    """Turn whatever a decoder raises into PhotoError. Lack of memory or of a library is not the photo's fault."""
+    try:
+        yield
+    except (PhotoError, MemoryError, ImportError):
+        raise
+    except ANY_DAMAGE as error:
+        raise PhotoError(DAMAGED) from error
+
+
+@contextmanager
+def tiff_dataset(data: bytes) -> Iterator[Any]:
+    """A rasterio dataset. Opened from memory, so that GDAL neither reads nor writes files beside the photo."""
+    import rasterio
+
+    with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True), rasterio.MemoryFile(data) as memory:
+        with _without_warnings():
+            dataset = memory.open(driver="GTiff")
+        with dataset:
+            yield dataset
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Libraries warn of odd tags and of photos that are not maps. The filters are global, hence the lock."""
+    with _warning_filters, warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise PhotoError("this is not an ordinary file; put the photo itself in its place")
+        if status.st_size > MAX_FILE_BYTES:
+            raise PhotoError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB; use the camera's own photos")
+        data = path.read_bytes()
+    except OSError as error:
+        raise PhotoError(f"the file cannot be read ({error.strerror}); check the disk and permissions") from error
+    if not data:
+        raise PhotoError("the file is empty; copy it from the card again")
+    return data
+
+
+def _open_jpeg(data: bytes) -> Picture:
+    stream = io.BytesIO(data)
+    with _without_warnings():
+        image = JpegImageFile(stream)
+    if data.rfind(JPEG_END, stream.tell()) < 0:  # past the header, whose thumbnail has an end marker of its own
+        raise PhotoError(DAMAGED)
+    exif = _read_exif(image.info.get("exif", b""))
+    return Picture(data, "JPEG", *image.size, image.layers, exif, image.info.get("xmp", b""))
+
+
+def _open_png(data: bytes) -> Picture:
+    with _without_warnings():
+        image = PngImageFile(io.BytesIO(data))
+        image.verify()
+    bands = 3 if image.mode in ("RGB", "RGBA", "P") else 1
+    return Picture(data, "PNG", *image.size, bands, _read_exif(image.info.get("exif", b"")), image.info.get("xmp", b""))
+
+
+def _open_tiff(data: bytes) -> Picture:
+    with tiff_dataset(data) as dataset:
+        # GDAL moves the EXIF of a photo that it converts into its own metadata, and writes bytes as 0x01.
+        moved = {
+            GDAL_NAMES.get(name[5:], name[5:]): value.removeprefix("0x")
+            for name, value in dataset.tags().items()
+            if name.startswith("EXIF_")
+        }
+        xmp = dataset.tags(ns="xml:XMP").get("xml:XMP", "").encode()
+        bands = 3 if dataset.count >= 3 or dataset.colorinterp[0].name == "palette" else 1
+        return Picture(data, "TIFF", dataset.width, dataset.height, bands, moved | _read_exif(data), xmp)
+
+
+def _read_exif(tiff: bytes) -> dict[str, str]:
+    with _without_warnings(), suppress(ANY_DAMAGE):
+        exif = Image.Exif()
+        exif.load(tiff)
+        return exif_values(exif)
+    return {}

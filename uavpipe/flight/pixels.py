@@ -1,0 +1,117 @@
+"""Decoding a photo, upright and at a chosen scale. The decoders and the resize release the GIL."""
+
+import io
+import math
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+
+from uavpipe.errors import PhotoError
+from uavpipe.flight.picture import DAMAGED, JPEG_END, Picture, open_picture, reporting_damage, tiff_dataset
+
+Pixels = NDArray[np.uint8]
+
+JPEG_REDUCTIONS = (8, 4, 2, 1)  # libjpeg-turbo has other eighths, but no SIMD code for them
+# What libjpeg says of headers that some cameras and editors write, and that leave the picture whole.
+HARMLESS_HEADER = re.compile(r"Invalid SOS|unknown JFIF|Unknown Adobe|extraneous bytes before marker 0x(?!d[0-79])")
+BYTES_BEFORE_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
+FILL_GREY = 128  # what libjpeg puts where data is missing
+# By EXIF orientation: whether to transpose, then OpenCV's flip code.
+UPRIGHTING = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
+
+
+def read_rgb(path: Path, scale: float = 1.0) -> Pixels:
+    """The upright picture, H by W by 3, each side `max(1, round(side * scale))`; for scales from 1/32 to 2.
+
+    Raises PhotoError for a file that is unreadable, cut off or damaged.
+    """
+    picture = open_picture(path)
+    size = _scaled_size(picture.width, picture.height, scale)
+    with reporting_damage():
+        if picture.format == "JPEG" and picture.bands != 4:
+            image_rgb = _decode_jpeg(picture, size)
+        elif picture.format == "TIFF":
+            image_rgb = _decode_tiff(picture)
+        else:
+            image_rgb = _decode_with_pillow(picture)
+    return _upright(_resize(image_rgb, size), picture.orientation)
+
+
+def resize_rgb(image_rgb: Pixels, scale: float) -> Pixels:
+    """Antialiased resize to the size that `read_rgb` gives. If that is the present size, nothing is copied."""
+    return _resize(image_rgb, _scaled_size(image_rgb.shape[1], image_rgb.shape[0], scale))
+
+
+def _scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
+    if not 0 < scale < math.inf:
+        raise ValueError(f"scale must be positive, not {scale}")
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _resize(image_rgb: Pixels, size: tuple[int, int]) -> Pixels:
+    height, width = image_rgb.shape[:2]
+    if size == (width, height):
+        return np.ascontiguousarray(image_rgb)
+    shrinks = size[0] <= width and size[1] <= height
+    return np.asarray(cv2.resize(image_rgb, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR))
+
+
+def _upright(image_rgb: Pixels, orientation: int) -> Pixels:
+    transpose, flip = UPRIGHTING.get(orientation, (False, None))
+    turned = cv2.transpose(image_rgb) if transpose else image_rgb
+    return np.asarray(turned if flip is None else cv2.flip(turned, flip))
+
+
+def _decode_jpeg(picture: Picture, size: tuple[int, int]) -> Pixels:
+    """At the coarsest reduction that is no smaller than `size`."""
+    for reduction in JPEG_REDUCTIONS:
+        width, height = math.ceil(picture.width / reduction), math.ceil(picture.height / reduction)
+        if width >= size[0] and height >= size[1]:
+            break
+    try:
+        image_rgb: Pixels = simplejpeg.decode_jpeg(picture.data, min_width=width, min_height=height)
+    except ValueError as complaint:
+        if not _is_harmless(str(complaint), picture.data):
+            raise
+        image_rgb = simplejpeg.decode_jpeg(picture.data, min_width=width, min_height=height, strict=False)
+        if (image_rgb[-1, -8:] == FILL_GREY).all():  # libjpeg reports only its first complaint
+            raise PhotoError(DAMAGED) from complaint
+    if _scaled_size(picture.width, picture.height, 1 / reduction) == size:
+        return image_rgb[: size[1], : size[0]]  # libjpeg rounds up; dropping a part pixel is sharper than resizing
+    return image_rgb
+
+
+def _is_harmless(complaint: str, jpeg: bytes) -> bool:
+    """Spare bytes before the end marker are padding if they are zeros. Otherwise the decoder has lost its place."""
+    spare = BYTES_BEFORE_END.search(complaint)
+    return bytes(int(spare[1])) + JPEG_END in jpeg if spare else bool(HARMLESS_HEADER.search(complaint))
+
+
+def _decode_tiff(picture: Picture) -> Pixels:
+    with tiff_dataset(picture.data) as dataset:
+        if dataset.dtypes[0] not in ("uint8", "uint16"):
+            raise PhotoError(f"its pixels are {dataset.dtypes[0]}, not colours; save it as 8- or 16-bit RGB")
+        if dataset.colorinterp[0].name == "palette":
+            palette = np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3]
+            return np.asarray(palette[dataset.read(1)])
+        image = np.empty((dataset.height, dataset.width, 3), dataset.dtypes[0])
+        dataset.read([1, 2, 3] if picture.bands == 3 else [1, 1, 1], out=image.transpose(2, 0, 1))
+        bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8 * image.itemsize))
+    if bits > 8:
+        image >>= bits - 8
+    return image.astype(np.uint8, copy=False)
+
+
+def _decode_with_pillow(picture: Picture) -> Pixels:
+    """PNG, and JPEG in printers' colours."""
+    image = (PngImageFile if picture.format == "PNG" else JpegImageFile)(io.BytesIO(picture.data))
+    if image.mode == "I;16":  # Pillow's own conversion clips instead of scaling
+        return np.dstack([(np.asarray(image) >> 8).astype(np.uint8)] * 3)
+    image.info.pop("transparency", None)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
