@@ -1,0 +1,165 @@
+"""The result folder: its files change together or not at all, and a user's own work in it is never lost."""
+
+import errno
+import hashlib
+import itertools
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uavpipe.count.layers import Layers
+from uavpipe.errors import InputError
+from uavpipe.publish.geopackage import write_geopackage
+from uavpipe.publish.schema import FORMAT_VERSION
+from uavpipe.publish.tables import tree_table, write_csv
+
+GEOPACKAGE, TREES_CSV, RECORD = "yield.gpkg", "trees.csv", "run.json"
+
+_WRITER = "uavpipe"
+# Saved edits may live only in these files beside a database. Beside another database, they would corrupt it.
+_JOURNALS = ("-wal", "-journal")
+_SIDECARS = (*_JOURNALS, "-shm")
+# SQLite's header holds counters that move when QGIS only opens the file.
+_SQLITE_HEADER_BYTES = 100
+
+
+@dataclass(frozen=True)
+class Published:
+    """Where the files are, and one line for each file of the user's that had to take another name."""
+
+    geopackage: Path
+    trees_csv: Path
+    record: Path
+    notes: tuple[str, ...]
+
+
+def write_result(out: Path, layers: Layers, record: dict[str, Any]) -> Published:
+    """Write `yield.gpkg`, `trees.csv` and `run.json` into `out`. After a failure, the folder is as it was."""
+    with _drafting(out) as drafts:
+        write_geopackage(drafts / GEOPACKAGE, layers)
+        write_csv(drafts / TREES_CSV, tree_table(layers.trees))
+        _draft_record(drafts, record, {name: _fingerprint(drafts / name) for name in (GEOPACKAGE, TREES_CSV)})
+        notes = _install(drafts, out, [GEOPACKAGE, TREES_CSV, RECORD])
+    return Published(out / GEOPACKAGE, out / TREES_CSV, out / RECORD, notes)
+
+
+def write_record(out: Path, record: dict[str, Any]) -> tuple[str, ...]:
+    """Write `run.json` alone into `out`, and return notes as in `Published`."""
+    with _drafting(out) as drafts:
+        _draft_record(drafts, record, _known_fingerprints(out) or {})
+        return _install(drafts, out, [RECORD])
+
+
+@contextmanager
+def _drafting(out: Path) -> Iterator[Path]:
+    """Yield a new folder inside `out`, from which a rename cannot cross disks."""
+    # Not tempfile's: on Windows its files would stay readable by their owner only.
+    drafts = out / f".{uuid.uuid4().hex[:12]}.part"
+    try:
+        drafts.mkdir(parents=True)
+        yield drafts
+    except OSError as error:
+        raise InputError(
+            f"{out}: the result cannot be written ({error.strerror or error}), and nothing there has changed; "
+            "free some space or choose another --out, and run again"
+        ) from error
+    finally:
+        shutil.rmtree(drafts, ignore_errors=True)
+
+
+def _draft_record(drafts: Path, record: dict[str, Any], fingerprints: dict[str, str]) -> None:
+    stamped = record | {"written_by": _WRITER, "format_version": FORMAT_VERSION, "fingerprints": fingerprints}
+    text = json.dumps(stamped, indent=2, ensure_ascii=False) + "\n"
+    (drafts / RECORD).write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(_SQLITE_HEADER_BYTES if path.name == GEOPACKAGE else 0)
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _known_fingerprints(out: Path) -> dict[str, str] | None:
+    """Return the fingerprints in the folder's `run.json`, or None if uavpipe has written none there."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        record = json.loads((out / RECORD).read_bytes())
+        if record["written_by"] == _WRITER:
+            return dict(record["fingerprints"])
+    return None
+
+
+def _is_untouched(path: Path, fingerprints: dict[str, str] | None) -> bool:
+    """Say whether nothing of the user's is in the file, or in its journals."""
+    journals = [Path(f"{path}{ending}") for ending in _JOURNALS]
+    if any(journal.exists() and journal.stat().st_size for journal in journals):
+        return False
+    if not os.path.lexists(path):
+        return True
+    if fingerprints is None or not path.is_file():
+        return False
+    try:
+        return path.name == RECORD or fingerprints.get(path.name) == _fingerprint(path)
+    except PermissionError:  # Locked by another program, or another user's.
+        return False
+
+
+def _with_sidecars(path: Path) -> list[Path]:
+    return [path, *(Path(f"{path}{ending}") for ending in _SIDECARS)]
+
+
+def _free_name(path: Path, label: str) -> Path:
+    names = (path.with_name(f"{path.stem}.{label}-{number}{path.suffix}") for number in itertools.count(1))
+    return next(name for name in names if not any(map(os.path.lexists, _with_sidecars(name))))
+
+
+def _install(drafts: Path, out: Path, names: list[str]) -> tuple[str, ...]:
+    """Move the old files aside and the new ones in. Old files are deleted last, and only if they are untouched."""
+    for name in names:
+        with (drafts / name).open("r+b") as file:
+            os.fsync(file.fileno())  # A network share may report a full disk only now.
+    fingerprints = _known_fingerprints(out)
+    moves, spent, notes = [], [], []
+    for name in names:
+        path = out / name
+        untouched = _is_untouched(path, fingerprints)
+        aside = _free_name(path, "replaced" if untouched else "kept")
+        pairs = zip(_with_sidecars(path), _with_sidecars(aside), strict=True)
+        found = [(old, new) for old, new in pairs if os.path.lexists(old)]
+        moves += found
+        if untouched:
+            spent += [new for _, new in found]
+        else:
+            old, new = found[0]
+            notes.append(f"{old} was edited, or not written by uavpipe: it is kept as {new.name}")
+    _rename_all(moves + [(drafts / name, out / name) for name in names], out)
+    for path in spent:
+        with suppress(OSError):  # The new result is in place, whatever becomes of the old one.
+            path.unlink()
+    return tuple(notes)
+
+
+def _rename_all(moves: list[tuple[Path, Path]], out: Path) -> None:
+    """Make every move, or undo those made."""
+    done = []
+    try:
+        for old, new in moves:
+            try:
+                old.replace(new)
+            except OSError as error:
+                if not isinstance(error, PermissionError) and error.errno != errno.EBUSY:
+                    raise
+                raise InputError(
+                    f"{out / old.name}: cannot be replaced, as it is open in another program or is protected; "
+                    "close it in QGIS or Excel and run again (nothing has changed)"
+                ) from error
+            done.append((old, new))
+    except BaseException:
+        for old, new in reversed(done):
+            new.replace(old)
+        raise

@@ -1,0 +1,142 @@
+"""The layers and columns of a result, and the fitting of tables to them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+# Rises when a layer or column is removed or changes its meaning. New ones do not raise it.
+FORMAT_VERSION = 1
+
+TEXT, INTEGER, REAL = "string", "Int64", "float64"
+CLASS_COUNT_PREFIX = "count_"
+KEY_COLUMN, GEOMETRY_COLUMN = "fid", "geom"
+
+
+class Field(NamedTuple):
+    """A column: its pandas type, and the description that QGIS shows as its comment."""
+
+    dtype: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A layer: its OGR geometry type (None for a plain table), what a row is, and its columns in order."""
+
+    geometry_type: str | None
+    description: str
+    fields: dict[str, Field]
+
+
+_PHOTO = Field(TEXT, "Path of the photo, relative to the flight folder")
+_CLASS = Field(TEXT, "The detector's class")
+_SCORE = Field(REAL, "The detector's confidence, 0 to 1")
+
+SCHEMA = {
+    "trees": Layer(
+        "MultiPolygon",
+        "One crown for each tree",
+        {
+            "tree_id": Field(TEXT, "The tree's id, from the tree map if one was given"),
+            "block": Field(TEXT, "The block that the tree stands in"),
+            "fruit_count": Field(INTEGER, "Distinct fruit seen: the tree's rows in fruit. NULL if not counted"),
+            "method": Field(TEXT, "How the tree was counted"),
+            "photos": Field(INTEGER, "Number of photos that show the tree"),
+            "coverage": Field(REAL, "Share of the crown that the photos show, 0 to 1"),
+            "crown_area_m2": Field(REAL, "Area of the crown from above, in square metres"),
+            "height_m": Field(REAL, "Height of the tree, in metres"),
+            "mean_diameter_mm": Field(REAL, "Mean diameter of the tree's fruit, in millimetres"),
+        },
+    ),
+    "fruit": Layer(
+        "Point Z",
+        "One point for each counted fruit",
+        {
+            "fruit_id": Field(INTEGER, "The fruit's number in this result"),
+            "tree_id": Field(TEXT, "The tree that the fruit hangs on"),
+            "class": _CLASS,
+            "score": _SCORE,
+            "views": Field(INTEGER, "Number of photos that the fruit was counted from"),
+            "diameter_mm": Field(REAL, "Diameter, in millimetres"),
+        },
+    ),
+    "photos": Layer(
+        "Point Z",
+        "One row for each photo, at the camera; no geometry if its place is unknown",
+        {
+            "photo": _PHOTO,
+            "status": Field(TEXT, "ok or skipped"),
+            "reason": Field(TEXT, "Why the photo was skipped or left off the map"),
+            "pose_source": Field(TEXT, "tags, refined, imported or none"),
+            "yaw_deg": Field(REAL, "Gimbal yaw, in degrees clockwise from north"),
+            "pitch_deg": Field(REAL, "Gimbal pitch, in degrees; -90 is straight down"),
+            "roll_deg": Field(REAL, "Gimbal roll, in degrees"),
+            "focal_px": Field(REAL, "Focal length, in pixels"),
+            "detections": Field(INTEGER, "Number of boxes in the photo. NULL if it was not searched"),
+        },
+    ),
+    "footprints": Layer("MultiPolygon", "The ground that each mapped photo shows", {"photo": _PHOTO}),
+    "detections": Layer(
+        None,
+        "One row for each box in each photo",
+        {
+            "photo": _PHOTO,
+            "x1": Field(REAL, "Left edge, in pixels"),
+            "y1": Field(REAL, "Top edge, in pixels"),
+            "x2": Field(REAL, "Right edge, in pixels"),
+            "y2": Field(REAL, "Bottom edge, in pixels"),
+            "class": _CLASS,
+            "score": _SCORE,
+            "fruit_id": Field(INTEGER, "The fruit that the box was counted as. NULL if none"),
+        },
+    ),
+    "blocks": Layer(
+        "MultiPolygon",
+        "One outline for each block of trees",
+        {
+            "block": Field(TEXT, "The block's name"),
+            "trees": Field(INTEGER, "Number of trees in the block"),
+            "fruit_count": Field(INTEGER, "Sum of the trees' fruit_count"),
+        },
+    ),
+}
+
+
+def attributes(layer: str, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the layer's columns, typed and in order, then the frame's other columns. Geometry is left out."""
+    types = {name: field.dtype for name, field in SCHEMA[layer].fields.items()}
+    given = pd.DataFrame(frame.select_dtypes(exclude="geometry")).reset_index(drop=True)
+    extras = [name for name in given.columns if name not in types]
+    types |= {name: INTEGER for name in extras if name.startswith(CLASS_COUNT_PREFIX)}
+    table = given.reindex(columns=[*SCHEMA[layer].fields, *extras])
+    # Columns of Python objects have no type of their own, and pandas' NA among them does not cast to float.
+    loose = table.columns[table.dtypes == "object"]
+    table[loose] = table[loose].where(table[loose].notna(), None).convert_dtypes()
+    return table.astype(types)
+
+
+def distinct_names(columns: Iterable[str]) -> list[str]:
+    """Return the names with `_2`, `_3`... added to those that SQLite, which ignores case, would find taken."""
+    columns = list(columns)
+    wanted = {column.lower() for column in columns}
+    taken = {KEY_COLUMN, GEOMETRY_COLUMN}
+    names = []
+    for column in columns:
+        name, number = column, 1
+        while name.lower() in taken or (number > 1 and name.lower() in wanted):
+            number += 1
+            name = f"{column}_{number}"
+        taken.add(name.lower())
+        names.append(name)
+    return names
+
+
+def describe(layer: str, column: str) -> str | None:
+    """Return what a column of the layer holds, or None for one that the schema does not know."""
+    if column in SCHEMA[layer].fields:
+        return SCHEMA[layer].fields[column].description
+    if column.startswith(CLASS_COUNT_PREFIX):
+        return f"Fruit of the class {column.removeprefix(CLASS_COUNT_PREFIX)}"
+    return None
