@@ -48,8 +48,9 @@ class Lens:
         x, y = (rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)).T
         r2 = x * x + y * y
         # Past the radius where the polynomial turns back, it would fold far points into the picture.
-        turns = np.roots([7 * k3, 5 * k2, 3 * k1, 1])
-        r2 = np.where(r2 < turns.real[np.isreal(turns) & (turns.real > 0)].min(initial=np.inf), r2, np.nan)
+        # Solved for 1 / r2, so that a tiny coefficient is never a divisor.
+        turns = np.roots([1, 3 * k1, 5 * k2, 7 * k3])
+        r2 = np.where(r2 * turns.real[np.isreal(turns)].max(initial=0) < 1, r2, np.nan)
         radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
         u = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
         v = y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y

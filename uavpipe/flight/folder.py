@@ -70,7 +70,7 @@ def read_flight(folder: Path, map: Callable[..., Iterable[Any]] = map) -> Flight
     skipped = [item for item in read if isinstance(item, Skipped)]
     skipped += [Skipped(p.name, f"a {p.kind} photo with no colour twin; use the RGB camera") for p in others]
     skipped += _unread(listing)
-    ignored = twins.lesser_set_members([item.name for item in [*readable, *skipped]], colour)
+    ignored = twins.lesser_set_members([photo.name for photo in readable] + [item.name for item in skipped], colour)
     ignored |= twins.other_band_twins(others, colour) | twins.exported_copies(colour)
     skipped = sorted((item for item in skipped if item.name not in ignored), key=lambda item: item.name)
     ignored |= {listing.name(path) for path in listing.previews + listing.raws} - {item.name for item in skipped}
@@ -107,9 +107,16 @@ def _without_copies(photos: list[Photo]) -> tuple[list[Photo], dict[str, str]]:
 
 
 def _unread(listing: Listing) -> list[Skipped]:
-    """Closed folders, and raw files that no photo stands for. People sort raw files into folders of their own."""
+    """Closed folders, and raw files with no photo of their name beside them or, if they were sorted apart, anywhere."""
+    folders = {path.parent for path in listing.photos}
     stems = {path.stem.casefold() for path in listing.photos}
-    raws = [path for path in listing.raws if path.stem.casefold() not in stems]
+    beside = {(path.parent, path.stem.casefold()) for path in listing.photos}
+    raws = [
+        path
+        for path in listing.raws
+        if (path.parent, path.stem.casefold()) not in beside
+        and (path.parent in folders or path.stem.casefold() not in stems)
+    ]
     return [
         *(Skipped(listing.name(path), "raw and HEIF photos are not read; export it as JPEG") for path in raws),
         *(Skipped(listing.name(path), "the folder cannot be read; check its permissions") for path in listing.closed),

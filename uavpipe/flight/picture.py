@@ -1,6 +1,6 @@
 """Opening a picture file: its format, size and tags, without its pixels.
 
-Pillow's format classes are used in place of `Image.open`, which ultralytics replaces and whose size limit is global.
+Pillow's PNG class is used in place of `Image.open`, which ultralytics replaces and whose size limit is global.
 """
 
 from __future__ import annotations
@@ -10,29 +10,29 @@ import stat
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from PIL import Image
-from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from uavpipe.errors import PhotoError
-from uavpipe.flight.tags import ANY_DAMAGE, Tags, exif_values
+from uavpipe.flight import jpeg
+from uavpipe.flight.exif import parse_exif
+from uavpipe.flight.tags import Tags
 from uavpipe.flight.xmp import parse_xmp
 
 MAX_PIXELS = 300_000_000  # the largest drone and phone cameras have 200 million
 MAX_FILE_BYTES = 2 << 30  # holds 200 MP of uncompressed 16-bit colour
 DAMAGED = "the file is cut off or damaged; copy it from the card again"
-JPEG_START, JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+EXIF_LABEL, XMP_LABEL = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
 PNG_START = b"\x89PNG"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # GDAL's names for the EXIF tags that Pillow names differently.
 GDAL_NAMES = {"PixelXDimension": "ExifImageWidth", "PixelYDimension": "ExifImageHeight"}
 
-_warning_filters = threading.RLock()
+_warning_filters = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def open_picture(path: Path) -> Picture:
     """Read a JPEG, PNG or TIFF, whatever its suffix. Raises PhotoError."""
     data = _read_bytes(path)
     with reporting_damage():
-        if data.startswith(JPEG_START):
+        if data.startswith(jpeg.START):
             picture = _open_jpeg(data)
         elif data.startswith(PNG_START):
             picture = _open_png(data)
@@ -86,7 +86,7 @@ def reporting_damage() -> Iterator[None]:
         yield
     except (PhotoError, MemoryError, ImportError):
         raise
-    except ANY_DAMAGE as error:
+    except Exception as error:
         raise PhotoError(DAMAGED) from error
 
 
@@ -125,13 +125,10 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _open_jpeg(data: bytes) -> Picture:
-    stream = io.BytesIO(data)
-    with _without_warnings():
-        image = JpegImageFile(stream)
-    if data.rfind(JPEG_END, stream.tell()) < 0:  # past the header, whose thumbnail has an end marker of its own
-        raise PhotoError(DAMAGED)
-    exif = _read_exif(image.info.get("exif", b""))
-    return Picture(data, "JPEG", *image.size, image.layers, exif, image.info.get("xmp", b""))
+    header = jpeg.read_header(data)
+    height, width, bands = header.shape
+    exif, xmp = (b"".join(header.tag_blocks(label)) for label in (EXIF_LABEL, XMP_LABEL))
+    return Picture(data, "JPEG", width, height, bands, parse_exif(exif), xmp)
 
 
 def _open_png(data: bytes) -> Picture:
@@ -139,7 +136,8 @@ def _open_png(data: bytes) -> Picture:
         image = PngImageFile(io.BytesIO(data))
         image.verify()
     bands = 3 if image.mode in ("RGB", "RGBA", "P") else 1
-    return Picture(data, "PNG", *image.size, bands, _read_exif(image.info.get("exif", b"")), image.info.get("xmp", b""))
+    exif = parse_exif(image.info.get("exif", b"").removeprefix(EXIF_LABEL))
+    return Picture(data, "PNG", *image.size, bands, exif, image.info.get("xmp", b""))
 
 
 def _open_tiff(data: bytes) -> Picture:
@@ -152,12 +150,4 @@ def _open_tiff(data: bytes) -> Picture:
         }
         xmp = dataset.tags(ns="xml:XMP").get("xml:XMP", "").encode()
         bands = 3 if dataset.count >= 3 or dataset.colorinterp[0].name == "palette" else 1
-        return Picture(data, "TIFF", dataset.width, dataset.height, bands, moved | _read_exif(data), xmp)
-
-
-def _read_exif(tiff: bytes) -> dict[str, str]:
-    with _without_warnings(), suppress(ANY_DAMAGE):
-        exif = Image.Exif()
-        exif.load(tiff)
-        return exif_values(exif)
-    return {}
+        return Picture(data, "TIFF", dataset.width, dataset.height, bands, moved | parse_exif(data), xmp)

@@ -2,26 +2,21 @@
 
 import io
 import math
-import re
 from pathlib import Path
 
 import cv2
 import numpy as np
-import simplejpeg
 from numpy.typing import NDArray
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from uavpipe.errors import PhotoError
-from uavpipe.flight.picture import DAMAGED, JPEG_END, Picture, open_picture, reporting_damage, tiff_dataset
+from uavpipe.flight import jpeg
+from uavpipe.flight.picture import Picture, open_picture, reporting_damage, tiff_dataset
 
 Pixels = NDArray[np.uint8]
 
 JPEG_REDUCTIONS = (8, 4, 2, 1)  # libjpeg-turbo has other eighths, but no SIMD code for them
-# What libjpeg says of headers that some cameras and editors write, and that leave the picture whole.
-HARMLESS_HEADER = re.compile(r"Invalid SOS|unknown JFIF|Unknown Adobe|extraneous bytes before marker 0x(?!d[0-79])")
-BYTES_BEFORE_END = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
-FILL_GREY = 128  # what libjpeg puts where data is missing
 # By EXIF orientation: whether to transpose, then OpenCV's flip code.
 UPRIGHTING = {2: (False, 1), 3: (False, -1), 4: (False, 0), 5: (True, None), 6: (True, 1), 7: (True, -1), 8: (True, 0)}
 
@@ -74,23 +69,10 @@ def _decode_jpeg(picture: Picture, size: tuple[int, int]) -> Pixels:
         width, height = math.ceil(picture.width / reduction), math.ceil(picture.height / reduction)
         if width >= size[0] and height >= size[1]:
             break
-    try:
-        image_rgb: Pixels = simplejpeg.decode_jpeg(picture.data, min_width=width, min_height=height)
-    except ValueError as complaint:
-        if not _is_harmless(str(complaint), picture.data):
-            raise
-        image_rgb = simplejpeg.decode_jpeg(picture.data, min_width=width, min_height=height, strict=False)
-        if (image_rgb[-1, -8:] == FILL_GREY).all():  # libjpeg reports only its first complaint
-            raise PhotoError(DAMAGED) from complaint
+    image_rgb = jpeg.decode_rgb(picture.data, width, height)
     if _scaled_size(picture.width, picture.height, 1 / reduction) == size:
         return image_rgb[: size[1], : size[0]]  # libjpeg rounds up; dropping a part pixel is sharper than resizing
     return image_rgb
-
-
-def _is_harmless(complaint: str, jpeg: bytes) -> bool:
-    """Spare bytes before the end marker are padding if they are zeros. Otherwise the decoder has lost its place."""
-    spare = BYTES_BEFORE_END.search(complaint)
-    return bytes(int(spare[1])) + JPEG_END in jpeg if spare else bool(HARMLESS_HEADER.search(complaint))
 
 
 def _decode_tiff(picture: Picture) -> Pixels:

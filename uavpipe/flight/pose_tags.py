@@ -13,6 +13,8 @@ from uavpipe.flight.tags import Tags
 ALTITUDES_M = (-1000.0, 10_000.0)  # the Dead Sea with a drifting barometer, to above any drone
 HEIGHTS_M = (-2000.0, 5000.0)  # a drone can fly down a valley from where it took off
 ANGLES_DEG = (-360.0, 360.0)
+BELOW_SEA = ("1", "01", "\x01")  # as a number, as GDAL writes it, and as a raw byte
+FIRST_YEAR = 1990  # anything earlier is a clock that was never set
 NO_FIX_DEG = 1e-4  # a receiver without a fix writes 0, 0 or nearly that
 RTK_ACCURACY_M = 0.1  # plain receivers claim 0.5 m or more
 
@@ -40,7 +42,7 @@ def _exif_degrees(tags: Tags, name: str, positive: str, negative: str) -> float 
 
 def read_altitude_m(tags: Tags) -> float | None:
     altitude_m = tags.number("GPSAltitude", within=ALTITUDES_M)
-    if altitude_m is not None and tags.number("GPSAltitudeRef", within=(1, 1)):
+    if altitude_m is not None and tags.text("GPSAltitudeRef") in BELOW_SEA:
         altitude_m = -abs(altitude_m)
     if altitude_m is None or altitude_m < ALTITUDES_M[0]:
         return tags.number(*vendors.ALTITUDE, within=ALTITUDES_M)
@@ -63,6 +65,8 @@ def read_taken(tags: Tags) -> datetime | None:
     for name in ("DateTimeOriginal", "DateTimeDigitized", "exif:DateTimeOriginal", "DateTime"):
         with suppress(ValueError):
             taken = datetime.strptime(re.sub(r"[-T:/]", " ", tags.text(name)[:19]), "%Y %m %d %H %M %S")
+            if taken.year < FIRST_YEAR:
+                continue
             digits = re.match(r"[0-9]{0,6}", tags.text("SubsecTimeOriginal") if name == "DateTimeOriginal" else "")
             return taken.replace(microsecond=int(digits[0].ljust(6, "0")) if digits else 0)
     return None

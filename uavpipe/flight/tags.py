@@ -2,15 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-
-from PIL import ExifTags, Image
 
 MAX_VALUE_CHARS = 512  # the longest value that is used, DewarpData, has about 150
-# Pillow raises any of these, and more, on a damaged tag directory.
-ANY_DAMAGE = Exception
 
 
 @dataclass(frozen=True)
@@ -49,24 +43,3 @@ class Tags:
     @property
     def model(self) -> str:
         return self.text("Model", "tiff:Model")
-
-
-def exif_values(exif: Image.Exif) -> dict[str, str]:
-    """The main, camera and GPS directories as text by tag name. Numbers in a list are separated by spaces."""
-    values = _directory_values(exif, ExifTags.TAGS)
-    for directory, names in ((ExifTags.IFD.Exif, ExifTags.TAGS), (ExifTags.IFD.GPSInfo, ExifTags.GPSTAGS)):
-        with suppress(ANY_DAMAGE):
-            values |= _directory_values(exif.get_ifd(directory), names)
-    return values
-
-
-def _directory_values(directory: Mapping[int, Any], names: Mapping[int, str]) -> dict[str, str]:
-    values = {}
-    for code in names.keys() & set(directory):
-        with suppress(ANY_DAMAGE):
-            value = directory[code]
-            if isinstance(value, bytes) and names[code] != "GPSAltitudeRef":
-                value = value[:MAX_VALUE_CHARS].decode(errors="replace")
-            items = value[:16] if isinstance(value, tuple | bytes) else [value]
-            values[names[code]] = " ".join(map(str, items))
-    return values

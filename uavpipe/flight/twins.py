@@ -1,10 +1,12 @@
 """Telling which files show the same shot as a better one."""
 
+import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import timedelta
+from operator import itemgetter
 from pathlib import PurePosixPath
 
 from uavpipe.flight.photo import Photo
@@ -33,6 +35,8 @@ MEMBERS = (
 SET_NAME = re.compile(rf"(DJI|IMG)_(?:(\d{{14}})_)?([\d_]*\d)(?:_({'|'.join(MEMBERS[1:])})(?:_.*)?)?")
 # The cameras of one aircraft stamp a shot up to this far apart.
 SAME_SHOT = timedelta(seconds=2)
+SAME_PLACE_DEG = 3e-5  # about 3 m, flown between one camera's reading of the position and another's
+MAX_SHOTS_AT_ONCE = 50  # more than a burst; bounds the search where a stopped clock gives every photo one time
 
 
 def lesser_set_members(names: Sequence[str], usable: Sequence[Photo]) -> set[str]:
@@ -62,18 +66,22 @@ def _set_member(name: str) -> tuple[tuple[str, ...], int, int] | None:
 
 
 def other_band_twins(others: Sequence[Photo], colour: Sequence[Photo]) -> set[str]:
-    """The names of thermal and single-band photos that share a capture id, a name or a moment with a colour photo."""
+    """The names of the others that share a capture id, a name, or a time and place with a colour photo."""
     captures = {photo.capture_id for photo in colour if photo.capture_id}
-    stems = {stem_of(photo.name) for photo in colour}
-    times = sorted(photo.taken for photo in colour if photo.taken)
+    stems = {_stem(photo.name) for photo in colour}
+    timed = sorted(((photo.taken, photo.lon_lat) for photo in colour if photo.taken), key=itemgetter(0))
 
     def has_twin(photo: Photo) -> bool:
-        if photo.capture_id in captures or stem_of(photo.name) in stems:
+        if photo.capture_id in captures or _stem(photo.name) in stems:
             return True
         if photo.taken is None:
             return False
-        after = bisect_left(times, photo.taken)
-        return any(abs(time - photo.taken) <= SAME_SHOT for time in times[max(0, after - 1) : after + 1])
+        first = bisect_left(timed, photo.taken - SAME_SHOT, key=itemgetter(0))
+        return any(
+            time - photo.taken <= SAME_SHOT
+            and (not place or not photo.lon_lat or math.dist(place, photo.lon_lat) <= SAME_PLACE_DEG)
+            for time, place in timed[first : first + MAX_SHOTS_AT_ONCE]
+        )
 
     return {photo.name for photo in others if has_twin(photo)}
 
@@ -95,6 +103,6 @@ def exported_copies(photos: Sequence[Photo]) -> set[str]:
     return copies
 
 
-def stem_of(name: str) -> str:
+def _stem(name: str) -> str:
     """The name, with its folder, without suffix or letter case."""
     return name.rpartition(".")[0].casefold()
