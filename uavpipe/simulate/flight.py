@@ -1,0 +1,58 @@
+"""Rendering a whole flight into a folder, with its truth."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from uavpipe.flight.camera import Camera
+from uavpipe.labels import write_labels
+from uavpipe.simulate.folder import new_folder
+from uavpipe.simulate.orchard import Orchard
+from uavpipe.simulate.render import render
+from uavpipe.simulate.route import fly
+from uavpipe.simulate.scene import Scene
+from uavpipe.simulate.tags import Tags, record
+from uavpipe.simulate.truth import Truth, write_truth
+
+PHOTOS_PER_FOLDER = 999  # as on a DJI card
+
+
+@dataclass(frozen=True)
+class Shot:
+    index: int
+    camera: Camera
+    tags: Tags
+
+    @property
+    def name(self) -> str:
+        folder, number = divmod(self.index, PHOTOS_PER_FOLDER)
+        return f"{100 + folder}MEDIA/DJI_{number + 1:04d}.JPG"
+
+
+def simulate_flight(out: Path, scene: Scene, map: Callable[..., Iterable[Any]] = map) -> Truth:
+    """Write `photos/`, `trees.geojson`, `harvest.csv` and `truth/` into `out`, which must be absent or empty."""
+    orchard = Orchard(scene)
+    rng = np.random.default_rng(scene.seed)
+    cameras = fly(orchard, rng)
+    tags = record(orchard, cameras, rng)
+    shots = [Shot(index, camera, tags[index]) for index, camera in enumerate(cameras)]
+    with new_folder(out) as folder:
+        sightings = np.concatenate(list(map(partial(_take, folder, orchard), shots)))
+        return write_truth(folder, orchard, {shot.name: shot.camera for shot in shots}, sightings)
+
+
+def _take(out: Path, orchard: Orchard, shot: Shot) -> NDArray[np.int64]:
+    """Write one photo and its labels, and return the ids of the fruit that it shows."""
+    picture = render(orchard, shot.camera, np.random.default_rng([orchard.scene.seed, 1 + shot.index]))
+    path = out / "photos" / shot.name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image = Image.fromarray(picture.image_rgb)
+    image.save(path, quality=orchard.scene.jpeg_quality, exif=shot.tags.exif, xmp=shot.tags.xmp)
+    write_labels((out / "truth/labels" / shot.name).with_suffix(".txt"), picture.boxes, *image.size, scores=False)
+    return picture.fruit_id

@@ -1,0 +1,32 @@
+"""What to render. This module stays light, because the command line builds its flags from it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Scene(BaseModel):
+    """An orchard and a flight over it. The defaults are the sample flight."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    seed: int = Field(default=1, ge=0, lt=2**32, description="The same seed gives the same orchard and photos.")
+    pattern: Literal["stations", "grid", "oblique"] = Field(
+        default="stations",
+        description="One downward photo a tree, overlapping downward passes, or a tilted photo from each side.",
+    )
+    rows: int = Field(default=2, ge=1, le=30, description="Rows of trees.")
+    trees_per_row: int = Field(default=4, ge=1, le=30, description="Trees in each row.")
+    spacing_m: float = Field(default=3.4, ge=2.5, le=6, description="Distance between trees and between rows.")
+    fruit_load: int = Field(default=330, ge=0, le=2000, description="Fruit on an average tree, hidden ones too.")
+    fruit_mm: float = Field(default=36, ge=10, le=90, description="Typical diameter of the fruit.")
+    height_m: float = Field(default=2.8, ge=1.5, le=40, description="Height of the camera above the treetops.")
+    gps: Literal["rtk", "consumer"] = Field(default="rtk", description="How good the positions in the tags are.")
+    heading_deg: float = Field(default=65, ge=0, le=360, description="Direction of the rows, clockwise from north.")
+    slope_deg: float = Field(default=3, ge=0, le=25, description="Slope of the ground across the rows.")
+    weeds: float = Field(default=0.2, ge=0, le=1, description="Weeds and grass, from 0 (none) to 1 (overgrown).")
+    lon: float = Field(default=113.094, ge=-180, le=180, description="Longitude of the first plot, WGS 84.")
+    lat: float = Field(default=27.436, ge=-80, le=80, description="Latitude of the first plot, WGS 84.")
+    focal_mm: int = Field(default=35, ge=24, le=170, description="Focal length of the lens, as its 35 mm equivalent.")
+    width_px: int = Field(default=4000, ge=160, le=8000, description="Width of the photos, which are 4:3.")
+    jpeg_quality: int = Field(default=85, ge=30, le=100, description="JPEG quality of the photos.")
