@@ -89,6 +89,9 @@ def _write_layer(path: Path, name: str, table: pd.DataFrame) -> None:
         dataset_options={"VERSION": _GEOPACKAGE_VERSION},
         layer_options={"DESCRIPTION": layer.description},
     )
+    # GDAL builds the index while it closes the file, and gives up without an error if the disk fills then.
+    if layer.geometry_type and not pyogrio.read_info(path, layer=name)["capabilities"]["fast_spatial_filter"]:
+        raise DataLayerError(f"no room for the spatial index of {name}")
 
 
 def _shapes(geometry: gpd.GeoSeries, geometry_type: str) -> gpd.GeoSeries:

@@ -92,13 +92,23 @@ def _choose(path: Path, names: Sequence[str], wanted: str, kind: str) -> str:
     return chosen[0]
 
 
-def _read_with_gdal(path: Path, copy: Path, layer: str | None, encoding: str | None) -> Features:
+def _read_with_gdal(path: Path, copy: Path, layer: str | None = None, encoding: str | None = None) -> Features:
+    """Read `copy`, naming `path` in messages. With `encoding`, text is decoded here, where wrong bytes are an error."""
     with warnings.catch_warnings(action="ignore"):  # They name the copy, and what matters in them is checked later.
-        info = pyogrio.read_info(copy, layer=layer, encoding=encoding)
+        info = pyogrio.read_info(copy, layer=layer, encoding="ISO-8859-1" if encoding else None)
+        if info["encoding"] != "UTF-8":  # GDAL cannot decode it, as when a .cpg only says "System".
+            encoding = encoding or "UTF-8"
+        as_bytes = "ISO-8859-1" if encoding else None
         frame = pyogrio.read_dataframe(
-            copy, layer=layer, encoding=encoding, force_2d=True, fid_as_index=True, on_invalid="fix", use_arrow=False
+            copy, layer=layer, encoding=as_bytes, force_2d=True, fid_as_index=True, on_invalid="fix", use_arrow=False
         )
     attributes = pd.DataFrame(frame.drop(columns=frame.geometry.name))
+    if encoding:
+
+        def recode(value: Any) -> Any:
+            return decode(path, value.encode("latin-1"), encoding) if isinstance(value, str) else value
+
+        attributes = attributes.map(recode).rename(columns=recode)
     if info["fid_column"]:  # A GeoPackage may use the trees' numbers as its key.
         attributes[info["fid_column"]] = frame.index
     # A GeoPackage without a CRS names one of two placeholders.
@@ -119,7 +129,7 @@ def _read_geopackage(path: Path, layer: str, encoding: str | None) -> Features:
             stored = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND rootpage > 0 AND name = ? COLLATE NOCASE"
             if not database.execute(stored, [name]).fetchone():
                 raise ValueError(f"the layer {name!r} is not a stored table")
-        return _read_with_gdal(path, copy, name, None)
+        return _read_with_gdal(path, copy, name)
 
 
 def _read_shapefile(path: Path, layer: str, encoding: str | None) -> Features:
@@ -161,16 +171,12 @@ def _from_shapefile_parts(path: Path, parts: dict[str, bytes], encoding: str | N
     if not parts[".shp"].startswith(_SHAPEFILE_SIGNATURE):
         raise ValueError("it does not start like a Shapefile")
     code_page = parts[".dbf"][_DBF_CODE_PAGE_OFFSET : _DBF_CODE_PAGE_OFFSET + 1]
-    gdal_decodes = not encoding and (".cpg" in parts or code_page not in _DBF_UNSTATED_CODE_PAGES)
+    if not parts.get(".cpg", b"").strip() and code_page in _DBF_UNSTATED_CODE_PAGES:
+        encoding = encoding or "UTF-8"  # GDAL would take it for Latin-1, and give wrong ids without a word.
     with tempfile.TemporaryDirectory(prefix="uavpipe-") as folder:
         for suffix, data in parts.items():
             Path(folder, f"map{suffix}").write_bytes(data)
-        # Latin-1 hands the bytes over unchanged. Left to itself, GDAL would turn unknown text into wrong ids.
-        features = _read_with_gdal(path, Path(folder, "map.shp"), None, None if gdal_decodes else "ISO-8859-1")
-    if not gdal_decodes:
-        for row in (features.table.header, *features.table.rows):
-            row[:] = [decode(path, cell.encode("latin-1"), encoding) for cell in row]
-    return features
+        return _read_with_gdal(path, Path(folder, "map.shp"), encoding=encoding)
 
 
 def _read_geojson(path: Path, layer: str, encoding: str | None) -> Features:
@@ -179,11 +185,17 @@ def _read_geojson(path: Path, layer: str, encoding: str | None) -> Features:
         features = [document] if document["type"] == "Feature" else document["features"]
         # A feature's own id is often only its row number, so it serves only where there is nothing else.
         records = [dict(feature.get("properties") or {"id": feature.get("id")}) for feature in features]
-        crs = str(document["crs"]["properties"]["name"]) if document.get("crs") else None
+        crs = document["crs"]["properties"]["name"].strip() if document.get("crs") else None
     except (AttributeError, KeyError, TypeError):
         raise ValueError("it is not a FeatureCollection, or its crs has no name") from None
-    shapes = [shapely.from_geojson(json.dumps(feature.get("geometry")), on_invalid="ignore") for feature in features]
-    return Features(_table(path, records), shapes, crs or LONLAT)
+    return Features(_table(path, records), [_geojson_shape(feature) for feature in features], crs or LONLAT)
+
+
+def _geojson_shape(feature: dict[str, Any]) -> shapely.Geometry | None:
+    try:
+        return shapely.geometry.shape(feature["geometry"])
+    except (AttributeError, LookupError, TypeError, ValueError, shapely.errors.ShapelyError):
+        return None
 
 
 def _read_kml(path: Path, layer: str, encoding: str | None) -> Features:

@@ -76,12 +76,12 @@ def _locate_rows(table: Table, crs: str | None) -> Features:
     if (wkt := table.find(_WKT_KEYS)) is not None and any(table.texts(wkt)):
         shapes = list(shapely.from_wkt(table.texts(wkt), on_invalid="ignore"))
         return Features(table, shapes, LONLAT)
-    pairs = [(_LON_KEYS, _LAT_KEYS, LONLAT), (_X_KEYS, _Y_KEYS, None)]
+    pairs = [(_LON_KEYS, _LAT_KEYS, "°", LONLAT), (_X_KEYS, _Y_KEYS, "m", None)]
     if crs and _parse_crs(table.path, crs).is_projected:
         pairs.reverse()
-    for x_keys, y_keys, assumed in pairs:
+    for x_keys, y_keys, unit, assumed in pairs:
         if (x := table.find(x_keys)) is not None and (y := table.find(y_keys)) is not None:
-            xy = np.column_stack([table.numbers(x), table.numbers(y)])
+            xy = np.column_stack([table.numbers(x, unit=unit), table.numbers(y, unit=unit)])
             points = np.where(np.isnan(xy).any(axis=1), None, shapely.points(xy))
             return Features(table, list(points), assumed)
     raise InputError(
@@ -110,7 +110,7 @@ def _heights_m(table: Table) -> NDArray[np.float64]:
     column = table.find(_HEIGHT_KEYS)
     if column is None:
         return np.full(len(table.rows), np.nan)
-    heights_m = table.numbers(column)
+    heights_m = table.numbers(column, unit="m")
     for row in np.flatnonzero((heights_m < 0) | (heights_m > _MAX_HEIGHT_M)).tolist():
         raise table.error(row, f"no tree is {heights_m[row]:g} m tall; give its height in metres, or leave it empty")
     return np.where(heights_m == 0, np.nan, heights_m)  # Many programs store an empty number as 0.

@@ -18,6 +18,9 @@ _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50  # How far down the header is looked for.
 _MAX_CELL_CHARS = 2**24  # The csv module's own limit is too small for a detailed outline in WKT.
 
+_TOTALS = {"total", "totals", "grandtotal", "sum", "合计", "总计"}
+_UNIT = re.compile(r"[(\[]?(m|kg|°|deg|degrees|unit|units|-|)[)\]]?")
+
 # What R, Excel, databases and people write for "no value" in a column of numbers.
 _NO_NUMBER = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 
@@ -72,13 +75,13 @@ class Table:
         """Return the cells of a column."""
         return [row[column] for row in self.rows]
 
-    def numbers(self, column: int) -> NDArray[np.float64]:
-        """Return a column as numbers, NaN where there is none.
+    def numbers(self, column: int, *, unit: str = "") -> NDArray[np.float64]:
+        """Return a column as numbers, NaN where there is none. `unit` may follow a number, as in `2.5 m`.
 
         `1,234` and `1.234` are read with the decimal mark of the column's other cells, or refused if that is unclear.
         """
         cells = self.texts(column)
-        readings = [_readings(cell) for cell in cells]
+        readings = [_readings(cell.removesuffix(unit).rstrip()) for cell in cells]
         marks = _decimal_marks(readings) or self._likely_marks()
         numbers = np.empty(len(cells))
         for row, (cell, reading) in enumerate(zip(cells, readings, strict=True)):
@@ -140,7 +143,7 @@ def encoding_error(path: Path, encoding: str | None) -> InputError:
 
 
 def read_table(path: Path, *, header_keys: Collection[str], encoding: str | None = None) -> Table:
-    """Read delimited text. Title rows, blank rows, `#` comments and repeats of the header are left out.
+    """Read delimited text. Titles, blank rows, `#` comments, repeats of the header, units and totals are left out.
 
     The header is the row near the top, and the delimiter the one, that gives most names in `header_keys`
     (as `column_key` spells them). Rows are numbered as a spreadsheet shows them.
@@ -155,8 +158,7 @@ def read_table(path: Path, *, header_keys: Collection[str], encoding: str | None
     header[0] = header[0].lstrip("# ")
     rows, places = [], []
     for number, cells in records:
-        is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
-        if not any(cells) or is_comment or cells == header:
+        if cells == header or not _holds_data(cells):
             continue
         if any(cells[len(header) :]):
             raise InputError(
@@ -166,6 +168,13 @@ def read_table(path: Path, *, header_keys: Collection[str], encoding: str | None
         rows.append((cells + [""] * len(header))[: len(header)])
         places.append(f"row {number}")
     return Table(path, header, rows, places, delimiter)
+
+
+def _holds_data(cells: list[str]) -> bool:
+    if all(map(_UNIT.fullmatch, cells)):
+        return False
+    is_comment = cells[0].startswith("#") and not any(cells[1:])
+    return not is_comment and column_key(cells[0]) not in _TOTALS
 
 
 def _find_header(path: Path, lines: list[str], keys: Collection[str]) -> tuple[int, str]:
