@@ -153,6 +153,16 @@ def test_a_cut_file_is_refused_whatever_pillow_was_told(tmp_path, monkeypatch, c
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("layout", [{"tiled": True, "photometric": "ycbcr"}, {"interleave": "band"}, {}])
+def test_damage_inside_a_jpeg_compressed_tiff(tmp_path, layout):
+    path = write_tiff(tmp_path / "a.tif", NOISE, compress="jpeg", **layout)
+    assert read_rgb(path).shape == NOISE.shape
+    tiff = path.read_bytes()
+    path.write_bytes(tiff[:-2000] + bytes(1000) + tiff[-1000:])
+    with pytest.raises(PhotoError, match="damaged"):
+        read_rgb(path)
+
+
 def test_files_that_are_not_photos(tmp_path):
     (tmp_path / "text.jpg").write_text("not found")
     write_tiff(tmp_path / "heights.tif", np.ones((4, 4, 1), np.float32))

@@ -95,7 +95,7 @@ def tiff_dataset(data: bytes) -> Iterator[Any]:
     """A rasterio dataset. Opened from memory, so that GDAL neither reads nor writes files beside the photo."""
     import rasterio
 
-    with rasterio.Env(GDAL_ERROR_ON_LIBJPEG_WARNING=True), rasterio.MemoryFile(data) as memory:
+    with rasterio.MemoryFile(data) as memory:
         with _without_warnings():
             dataset = memory.open(driver="GTiff")
         with dataset:

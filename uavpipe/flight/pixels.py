@@ -3,6 +3,7 @@
 import io
 import math
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -82,12 +83,25 @@ def _decode_tiff(picture: Picture) -> Pixels:
         if dataset.colorinterp[0].name == "palette":
             palette = np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3]
             return np.asarray(palette[dataset.read(1)])
+        if dataset.profile.get("compress") == "jpeg" and dataset.count <= 3:
+            _check_jpeg_blocks(dataset, picture.data)
         image = np.empty((dataset.height, dataset.width, 3), dataset.dtypes[0])
         dataset.read([1, 2, 3] if picture.bands == 3 else [1, 1, 1], out=image.transpose(2, 0, 1))
         bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8 * image.itemsize))
     if bits > 8:
         image >>= bits - 8
     return image.astype(np.uint8, copy=False)
+
+
+def _check_jpeg_blocks(dataset: Any, tiff: bytes) -> None:
+    """GDAL fills a damaged block with grey and only logs it, so each is first decoded small and strictly."""
+    tables = bytes.fromhex(dataset.get_tag_item("JPEGTABLES", "TIFF", 1) or "").removesuffix(jpeg.END) or jpeg.START
+    for band in dataset.indexes if dataset.profile["interleave"] == "band" else [1]:
+        for (row, column), _ in dataset.block_windows(band):
+            at, size = (
+                int(dataset.get_tag_item(f"BLOCK_{of}_{column}_{row}", "TIFF", band)) for of in ("OFFSET", "SIZE")
+            )
+            jpeg.decode_rgb(tables + tiff[at + len(jpeg.START) : at + size], 1, 1)
 
 
 def _decode_with_pillow(picture: Picture) -> Pixels:
