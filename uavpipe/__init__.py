@@ -1,1 +1,32 @@
-"""Per-tree fruit counts from drone photos."""
+"""Per-tree fruit counts from drone photos.
+
+Each command is a function whose keywords are the command's flags. They load on first use, so importing is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from uavpipe.errors import InputError
+
+if TYPE_CHECKING:
+    from uavpipe.pipeline.census import run
+    from uavpipe.pipeline.evaluation import evaluate_model
+    from uavpipe.pipeline.labelling import detect_photos
+    from uavpipe.pipeline.simulation import simulate_flight
+    from uavpipe.pipeline.training import train_model
+
+__all__ = ["InputError", "detect_photos", "evaluate_model", "run", "simulate_flight", "train_model"]
+
+_MODULES = {
+    "run": "census",
+    "detect_photos": "labelling",
+    "evaluate_model": "evaluation",
+    "train_model": "training",
+    "simulate_flight": "simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'uavpipe' has no attribute {name!r}")
+    return getattr(import_module(f"uavpipe.pipeline.{_MODULES[name]}"), name)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -68,3 +69,11 @@ class Boxes:
         """Cut to the picture, without the boxes that have no area left."""
         inside = replace(self, xyxy=self.xyxy.clip(0, np.array([width, height, width, height], np.float32)))
         return inside[(inside.extent_xy > 0).all(axis=1)]
+
+    def overlaps(self, other: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+        """Own rows, the other's rows and the IoU of every pair of boxes that touch, without comparing all pairs."""
+        own, theirs = shapely.STRtree(shapely.box(*other.xyxy.T)).query(shapely.box(*self.xyxy.T))
+        first, second = self[own], other[theirs]
+        sides = np.minimum(first.xyxy, second.xyxy)[:, 2:] - np.maximum(first.xyxy, second.xyxy)[:, :2]
+        shared = sides.prod(axis=1)
+        return own, theirs, shared / (first.extent_xy.prod(axis=1) + second.extent_xy.prod(axis=1) - shared)

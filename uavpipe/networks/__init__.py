@@ -1,1 +1,5 @@
 """Layers, losses and the model zoo."""
+
+from uavpipe.offline import silence_libraries
+
+silence_libraries()

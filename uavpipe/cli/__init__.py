@@ -1,0 +1,16 @@
+"""The command line. It loads nothing heavy until a command runs."""
+
+import click
+
+from uavpipe.cli import detect, evaluate, run, simulate, train
+
+COMMANDS = [run.command, detect.command, train.command, evaluate.command, simulate.command]
+
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="uavpipe")
+def main() -> None:
+    """Per-tree fruit counts from drone photos of an orchard.
+
+    Exit codes: 0 done; 3 done, but some inputs were skipped; 2 bad usage or input; 1 anything else.
+    """

@@ -1,0 +1,57 @@
+"""Commands made from settings, so that no flag is written twice."""
+
+import sys
+import typing
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+import uavpipe
+from uavpipe.errors import InputError
+from uavpipe.settings import flag
+
+FAILED, BAD_INPUT, SOME_SKIPPED = 1, 2, 3
+
+
+def make_command(name: str, function: str, argument: str, settings: type[BaseModel], description: str) -> click.Command:
+    """A command that calls `uavpipe.<function>(argument, **flags)` and prints its summary."""
+
+    def call(**options: Any) -> None:
+        try:
+            outcome = getattr(uavpipe, function)(options.pop(argument), **options)
+        except InputError as error:
+            _fail(str(error), BAD_INPUT)
+        except OSError as error:
+            _fail(f"{error}; check the path, its permissions and the free space", FAILED)
+        except ImportError as error:
+            if "libGL" not in str(error) and "libg" not in str(error):
+                raise
+            _fail(f"OpenCV lacks a system library ({error}); run: apt-get install libgl1 libglib2.0-0", FAILED)
+        # A console's code page may lack the letters of a file's name.
+        encoding = sys.stdout.encoding or "utf-8"
+        click.echo(outcome.summary.encode(encoding, "backslashreplace").decode(encoding))
+        sys.exit(SOME_SKIPPED if outcome.skipped else 0)
+
+    fields = sorted(settings.model_fields.items(), key=lambda item: item[0] != "out")
+    config = click.Option(["--config"], metavar="FILE", help="YAML file with any of these options. Flags win.")
+    parameters = [click.Argument([argument]), *(_option(*field) for field in fields), config]
+    return click.Command(name, callback=call, params=parameters, help=description)
+
+
+def _option(name: str, field: FieldInfo) -> click.Option:
+    """Values stay text or None here: the settings parse them, and supply the defaults after the config is read."""
+    kinds = typing.get_args(field.annotation) or (field.annotation,)
+    if bool in kinds:
+        return click.Option([f"{flag(name)}/--no-{flag(name)[2:]}"], default=None, help=field.description)
+    choices = [choice for kind in kinds for choice in typing.get_args(kind) or (kind,) if isinstance(choice, str)]
+    metavar = "|".join(choices) or ("PATH" if Path in kinds else "TEXT" if str in kinds else "N")
+    default = " [required]" if field.is_required() else "" if field.default is None else f" [default: {field.default}]"
+    return click.Option([flag(name)], metavar=metavar, help=f"{field.description}{default}")
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    click.echo(f"uavpipe: {message}", err=True)
+    sys.exit(code)

@@ -1,0 +1,11 @@
+"""`uavpipe detect`."""
+
+from uavpipe.cli.commands import make_command
+from uavpipe.settings import DetectSettings
+
+HELP = """Find the fruit in each photo, with no map.
+
+PHOTOS is a folder or one photo. Writes labels/<photo>.txt, as YOLO text, and counts.csv.
+"""
+
+command = make_command("detect", "detect_photos", "photos", DetectSettings, HELP)

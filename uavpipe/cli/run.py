@@ -1,0 +1,11 @@
+"""`uavpipe run`."""
+
+from uavpipe.cli.commands import make_command
+from uavpipe.settings import RunSettings
+
+HELP = """Count the fruit on each tree of a flight.
+
+FLIGHT is a folder of drone photos, searched recursively. Writes yield.gpkg, trees.csv and run.json.
+"""
+
+command = make_command("run", "run", "flight", RunSettings, HELP)

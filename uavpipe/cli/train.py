@@ -1,0 +1,11 @@
+"""`uavpipe train`."""
+
+from uavpipe.cli.commands import make_command
+from uavpipe.settings import TrainSettings
+
+HELP = """Teach a model your crop from labelled photos.
+
+DATA is a YAML file in ultralytics' format. Without `val`, some photos are set aside. Writes model.safetensors.
+"""
+
+command = make_command("train", "train_model", "data", TrainSettings, HELP)

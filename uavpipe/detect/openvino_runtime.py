@@ -1,0 +1,59 @@
+"""Running the network with OpenVINO: the path for CPUs. It loads neither torch nor ultralytics."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import openvino as ov
+from filelock import FileLock
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.anchors import LOWEST_LOGIT, decode
+from uavpipe.errors import InputError
+from uavpipe.weights import Model
+
+GRAPH_VERSION = 1  # raise it when InferenceNetwork or the conversion changes
+
+
+class OpenVinoRuntime:
+    """One single-threaded stream a core, which is the fastest use of them and gives the same sums on any number."""
+
+    name = "CPU (OpenVINO)"
+
+    def __init__(self, model: Model, threads: int) -> None:
+        self.threads = threads
+        options = {"NUM_STREAMS": str(threads), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        self.network = ov.Core().compile_model(_converted(model), "CPU", options)
+
+    def __call__(self, tiles_rgb: Sequence[NDArray[np.uint8]]) -> list[Boxes]:
+        height, width = tiles_rgb[0].shape[:2]
+        found = []
+        for start in range(0, len(tiles_rgb), self.threads):
+            batch = tiles_rgb[start : start + self.threads]
+            requests = [self.network.create_infer_request() for _ in batch]
+            for request, tile in zip(requests, batch, strict=True):
+                request.start_async(tile[None], share_inputs=True)
+            for request in requests:
+                request.wait()
+                output = request.get_output_tensor().data[0]
+                anchors = np.flatnonzero(output[:, 4:].max(axis=1) >= LOWEST_LOGIT)
+                found.append(decode(anchors, output[anchors], width, height))
+        return found
+
+
+def _converted(model: Model) -> Path:
+    """The model as an OpenVINO graph, made once on each machine, in a process of its own since that needs torch."""
+    release = ov.__version__.partition("-")[0]
+    graph = user_cache_path("uavpipe", ensure_exists=True) / f"{model.digest[:32]}-{GRAPH_VERSION}-{release}.xml"
+    with FileLock(graph.with_suffix(".lock")):
+        if not (graph.exists() and graph.with_suffix(".bin").exists()):
+            command = [sys.executable, "-P", "-m", "uavpipe.detect.conversion", model.source, str(graph)]
+            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            if done.returncode:
+                cause = (done.stderr.strip() or f"exit code {done.returncode}").splitlines()[-1]
+                raise InputError(f"{model.source}: could not be prepared for this CPU ({cause})")
+    return graph

@@ -1,0 +1,28 @@
+"""From a photo on disk to its boxes."""
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.detector import Detector
+from uavpipe.detect.scale import fruit_size_px, probe_fruit_px, reads_well, scale_for
+from uavpipe.flight.photo import Photo
+from uavpipe.flight.pixels import read_rgb
+
+
+def detect_at(photo: Photo, detector: Detector, scale: float) -> Boxes:
+    """Boxes in the photo's own pixels, down to the lowest score."""
+    image_rgb = read_rgb(photo.path, scale)
+    boxes = detector(image_rgb).scaled(photo.width / image_rgb.shape[1], photo.height / image_rgb.shape[0])
+    return boxes.clipped(photo.width, photo.height)
+
+
+def detect_from(photo: Photo, detector: Detector, scale: float) -> tuple[Boxes, float]:
+    """Boxes, and the scale that gave them: the flight's, unless this photo's fruit is much larger or smaller."""
+    boxes = detect_at(photo, detector, scale)
+    fruit_px = fruit_size_px(boxes, detector.card) or probe_photo(photo, detector)
+    if fruit_px is None or reads_well(fruit_px * scale, detector.card.fruit_px):
+        return boxes, scale
+    own_scale = scale_for(fruit_px, detector.card.fruit_px)
+    return (boxes if own_scale == scale else detect_at(photo, detector, own_scale)), own_scale
+
+
+def probe_photo(photo: Photo, detector: Detector) -> float | None:
+    return probe_fruit_px(read_rgb(photo.path), detector)

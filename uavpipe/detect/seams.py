@@ -1,0 +1,42 @@
+"""One box for each fruit, within a tile and across tiles."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from uavpipe.boxes import Boxes
+
+SAME_FRUIT_IOU = 0.5  # a half-hidden neighbour overlaps less than this
+EDGE_PX = 6  # the box of a fruit that a tile cuts ends about this near to the cut
+
+
+def suppress(boxes: Boxes) -> Boxes:
+    """The best box of each fruit, whatever its class, best first. No box is altered, and there is no cap."""
+    xywh = np.hstack([boxes.xyxy[:, :2], boxes.extent_xy]).astype(np.float64)
+    return boxes[np.asarray(cv2.dnn.NMSBoxes(xywh.tolist(), boxes.score.tolist(), 0, SAME_FRUIT_IOU), np.intp)]
+
+
+def overlap_for(largest_fruit_px: float) -> int:
+    """The overlap at which a fruit of that size is always clear of the edges of some tile."""
+    return round(largest_fruit_px) + 2 * EDGE_PX + 2
+
+
+def merge_tiles(found: Sequence[Boxes], tiles_xyxy: NDArray[np.int64], width: int, height: int) -> Boxes:
+    """The picture's boxes from each tile's own, which are given in the tile's pixels."""
+    alone, shared = [], []
+    for boxes, tile in zip(found, tiles_xyxy, strict=True):
+        placed = boxes.shifted(tile[0], tile[1]).clipped(width, height)
+        whole = placed[~_at_inner_edge(placed, tile, width, height)]
+        neighbours = tiles_xyxy[(tiles_xyxy != tile).any(axis=1)]
+        inside = (whole.xyxy[:, None, :2] < neighbours[:, 2:]) & (whole.xyxy[:, None, 2:] > neighbours[:, :2])
+        in_overlap = inside.all(axis=2).any(axis=1)
+        alone.append(whole[~in_overlap])
+        shared.append(whole[in_overlap])
+    return Boxes.join([*alone, suppress(Boxes.join(shared))])
+
+
+def _at_inner_edge(boxes: Boxes, tile_xyxy: NDArray[np.int64], width: int, height: int) -> NDArray[np.bool_]:
+    gaps = (boxes.xyxy - tile_xyxy) * (1, 1, -1, -1)
+    return np.asarray(((gaps < EDGE_PX) & (tile_xyxy != (0, 0, width, height))).any(axis=1))

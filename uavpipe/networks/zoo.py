@@ -1,0 +1,78 @@
+"""The architectures: ultralytics' stock networks with modules swapped."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+from ultralytics.nn.modules import Conv
+from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils.torch_utils import initialize_weights
+
+from uavpipe.errors import InputError
+from uavpipe.networks.attention import CoordinateAttention
+from uavpipe.networks.nwd import NwdDetectionLoss
+from uavpipe.networks.spd import spd_conv
+from uavpipe.weights import Model
+
+
+@dataclass(frozen=True)
+class Architecture:
+    base: str  # one of ultralytics' own YAML files
+    # A 1x1 SPD-Conv costs less than the strided 3x3 that it replaces, and a 3x3 four times as much.
+    spd_kernel: int = 1
+    stem_kernel: int = 3
+    attention_reach_px: int = 320  # the side of a training tile
+
+
+ARCHITECTURES = {
+    "yolov5s-spd-ca-nwd": Architecture("yolov5s.yaml"),
+    "yolov5n-spd-ca-nwd": Architecture("yolov5n.yaml"),
+}
+
+
+class Network(DetectionModel):
+    """YOLOv5 with SPD-Conv for every strided convolution, attention on each output of the neck, and the NWD loss."""
+
+    def __init__(self, architecture: str, classes: int) -> None:
+        if architecture not in ARCHITECTURES:
+            raise InputError(f"{architecture}: no such architecture; use {' or '.join(ARCHITECTURES)}, or upgrade")
+        design = ARCHITECTURES[architecture]
+        super().__init__(design.base, nc=classes, verbose=False)
+        for index, layer in enumerate(self.model):
+            if isinstance(layer, Conv) and layer.conv.stride == (2, 2):
+                self.swap(index, spd_conv(layer, design.spd_kernel if index else design.stem_kernel))
+        head = self.model[-1]
+        for index, stride in zip(head.f, head.stride.tolist(), strict=True):
+            neck = self.model[index]
+            attention = CoordinateAttention(neck.cv3.conv.out_channels, design.attention_reach_px // int(stride))
+            self.swap(index, nn.Sequential(neck, attention))
+        initialize_weights(self)
+
+    def swap(self, index: int, layer: Any) -> None:
+        """Put a layer in another's place, wired as that one was."""
+        for wiring in ("i", "f", "type", "np"):
+            setattr(layer, wiring, getattr(self.model[index], wiring))
+        self.model[index] = layer
+
+    def init_criterion(self) -> NwdDetectionLoss:
+        return NwdDetectionLoss(self)
+
+    def inherit(self, model: Model) -> float:
+        """Take every tensor of the model that fits, and return the share of this network's values that they fill."""
+        own = self.state_dict()
+        fitting = {
+            name: tensor
+            for name, tensor in load_file(model.path).items()
+            if name in own and own[name].shape == tensor.shape
+        }
+        self.load_state_dict(fitting, strict=False)
+        return float(sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values())))
+
+
+def load_network(model: Model) -> Network:
+    network = Network(model.card.architecture, len(model.card.classes))
+    if network.inherit(model) < 1:
+        raise InputError(f"{model.path}: its tensors do not fit {model.card.architecture}; copy or train it again")
+    return network.eval()

@@ -1,0 +1,87 @@
+"""`uavpipe run`: from a flight to fruit counts for each tree."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from uavpipe.count.layers import Layers
+from uavpipe.pipeline.cache import Cache
+from uavpipe.pipeline.cluster import Cluster
+from uavpipe.pipeline.detection import DetectionStage
+from uavpipe.pipeline.intake import default_out, take_in
+from uavpipe.pipeline.label_files import import_detections
+from uavpipe.pipeline.mapping import check_crs, check_inventory, map_flight
+from uavpipe.pipeline.outcome import Outcome, counted
+from uavpipe.pipeline.record import Record
+from uavpipe.pipeline.trust import describe_model
+from uavpipe.publish.result import write_result
+from uavpipe.settings import RunSettings, settle
+from uavpipe.survey.inventory import read_trees
+from uavpipe.weights import find_model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Census(Outcome):
+    layers: Layers
+    out: Path
+    geopackage: Path
+
+
+def run(flight: str | Path, *, config: str | Path | None = None, **options: Any) -> Census:
+    """Count the fruit on each tree of a flight, and write the result folder. Options are those of RunSettings."""
+    settings, folder = settle(RunSettings, config, options), Path(flight)
+    out = settings.out or default_out(folder)
+    model = None if settings.detections else find_model(settings.model)
+    record = Record("run", folder, settings, model)
+    check_crs(settings.crs)
+    with Cluster(settings) as cluster:
+        with record.timing("reading"):
+            inventory = settings.trees and read_trees(
+                settings.trees, crs=settings.trees_crs, encoding=settings.encoding
+            )
+            flown, notes = take_in(folder, out)
+            if inventory is not None:
+                check_inventory(flown.photos, inventory)
+        with record.timing("detecting"):
+            if model:
+                found = DetectionStage(model, settings, cluster, Cache(out / "cache")).run(flown.photos)
+            else:
+                assert settings.detections
+                found = import_detections(settings.detections, flown.photos, settings.score)
+        with record.timing("mapping"):
+            failed = {photo.name for photo in found.skipped}
+            skipped = flown.skipped + found.skipped
+            layers, map_notes = map_flight(
+                [photo for photo in flown.photos if photo.name not in failed],
+                found.fruit,
+                skipped=skipped,
+                classes=list(found.classes),
+                inventory=inventory,
+                fruit_mm=settings.fruit_mm,
+                crs=settings.crs,
+                map=cluster.map,
+            )
+    notes += found.notes + map_notes + ([describe_model(model)] if model else [])
+    published = write_result(out, layers, record.closed(flown, found, notes))
+    return Census(
+        headline=_headline(layers, len(flown.photos) - len(failed)),
+        skipped=skipped,
+        notes=notes + list(published.notes),
+        files=f"Open {published.geopackage} in QGIS. Beside it: {published.trees_csv.name}, {published.record.name}.",
+        layers=layers,
+        out=out,
+        geopackage=published.geopackage,
+    )
+
+
+def _headline(layers: Layers, photos: int) -> str:
+    source = f"from {counted(photos, 'photo')}"
+    if layers.trees.empty:
+        return f"No trees mapped, and {len(layers.detections):,} sightings of fruit, {source}."
+    counts = layers.trees["fruit_count"].dropna()
+    if counts.empty:
+        return f"No fruit counted: {counted(len(layers.trees), 'tree')} mapped {source}, none with a count."
+    uncounted = f" No count for {counted(len(layers.trees) - len(counts), 'other tree')}." * (
+        len(counts) < len(layers.trees)
+    )
+    return f"{int(counts.sum()):,} fruit seen on {counted(len(counts), 'tree')}, {source}.{uncounted}"

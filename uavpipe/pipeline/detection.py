@@ -1,0 +1,124 @@
+"""The detection stage for a whole flight: choosing the scale, the cache, and photos that cannot show fruit."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.scale import scale_for
+from uavpipe.errors import PhotoError
+from uavpipe.flight.photo import Photo, Skipped
+from uavpipe.pipeline import tasks
+from uavpipe.pipeline.cache import Arrays, Cache
+from uavpipe.pipeline.cluster import Cluster
+from uavpipe.pipeline.progress import progress_bar
+from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettings
+from uavpipe.weights import Model
+
+PROBED_FIRST, PROBED_AT_MOST = 3, 9  # more are probed only if fewer than two show fruit
+
+
+@dataclass
+class Detections:
+    """A photo that is neither in `boxes` nor skipped was taken from too high to show fruit."""
+
+    classes: tuple[str, ...]
+    threshold: float = 0.0
+    boxes: dict[str, Boxes] = field(default_factory=dict)  # by photo, whatever their score
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    scales: Counter[float] = field(default_factory=Counter)  # photos at each
+    devices: set[str] = field(default_factory=set)  # those that did any work
+    cached: int = 0
+
+    @property
+    def fruit(self) -> dict[str, Boxes]:
+        return {name: boxes.above(self.threshold) for name, boxes in self.boxes.items()}
+
+
+class DetectionStage:
+    def __init__(self, model: Model, settings: DetectorSettings, cluster: Cluster, cache: Cache) -> None:
+        self.model, self.settings, self.cluster, self.cache = model, settings, cluster, cache
+        self.found = Detections(model.card.classes, settings.score or model.card.score)
+
+    def run(self, photos: Sequence[Photo]) -> Detections:
+        """Detect fruit in the photos. A stage runs once."""
+        settings, model_px = self.settings, self.model.card.fruit_px
+        fruit_mm = settings.fruit_mm or TYPICAL_FRUIT_MM
+        high = [photo for photo in photos if _expected_px(photo, fruit_mm) < SMALLEST_FRUIT_PX]
+        if fixed := settings.scale or (settings.fruit_px and scale_for(settings.fruit_px, model_px)):
+            self._detect(photos, fixed, fixed=True)
+            if high:
+                self.found.notes.append(
+                    f"{_too_high(high, fruit_mm)} They were searched only because the scale is set."
+                )
+            return self.found
+        if low := [photo for photo in photos if _expected_px(photo, fruit_mm) >= SMALLEST_FRUIT_PX]:
+            sizes = self._probe(low)
+            self._detect(low, scale_for(float(np.median(sizes)), model_px) if sizes else 1.0, fixed=False)
+        # Height above take-off is not range: on a hillside the trees may be close. So the photos have the last word.
+        if len(sizes := self._probe(high)) >= min(2, len(high)) > 0:
+            self._detect(high, scale_for(float(np.median(sizes)), model_px), fixed=False)
+        elif high:
+            self.found.notes.append(
+                f"{_too_high(high, fruit_mm)} Their counts are left empty, not 0. "
+                "Fly lower or use a longer lens; if the fruit is larger, give --fruit-mm."
+            )
+        return self.found
+
+    def _probe(self, photos: Sequence[Photo]) -> list[float]:
+        """The fruit's size in each of a few photos that show any."""
+        # Digests give an order that is spread over the flight, and that added photos seldom change.
+        sample = sorted(photos, key=lambda photo: photo.digest)[:PROBED_AT_MOST]
+        sizes: list[float] = []
+        for part in (sample[:PROBED_FIRST], sample[PROBED_FIRST:]):
+            if len(sizes) < 2:
+                results, _ = self._each("Sizing fruit", tasks.probe, (), part)
+                sizes += [float(r["fruit_px"]) for r in results if isinstance(r, dict) and r["fruit_px"] > 0]
+        return sizes
+
+    def _detect(self, photos: Sequence[Photo], scale: float, *, fixed: bool) -> None:
+        results, cached = self._each("Finding fruit", tasks.detect, (scale, fixed), photos)
+        self.found.cached += cached
+        for photo, result in zip(photos, results, strict=True):
+            if isinstance(result, PhotoError):
+                self.found.skipped.append(Skipped(photo.name, str(result)))
+            else:
+                self.found.boxes[photo.name] = Boxes(result["xyxy"], result["score"], result["class_id"])
+                self.found.scales[round(float(result["scale"]), 4)] += 1
+
+    def _each(
+        self, activity: str, function: Callable[..., Arrays], options: tuple[object, ...], photos: Sequence[Photo]
+    ) -> tuple[list[Arrays | PhotoError], int]:
+        """Each photo's result, and how many came from the cache."""
+        task, stage = tasks.Task(function, options, self.model, self.cluster.device), function.__name__
+        results: dict[str, Arrays | PhotoError] = {
+            photo.name: entry for photo in photos if (entry := self.cache.get(stage, task.key(photo)))
+        }
+        missing = [photo for photo in photos if photo.name not in results]
+        with progress_bar(activity, len(missing)) as advance:
+            for index, result in self.cluster.each(task, missing):
+                results[missing[index].name] = result
+                if not isinstance(result, PhotoError):
+                    self.found.devices.add(str(result.pop("device")))
+                    self.cache.put(stage, task.key(missing[index]), result)
+                advance(", ".join(sorted(self.found.devices)))
+        return [results[photo.name] for photo in photos], len(photos) - len(missing)
+
+
+def _expected_px(photo: Photo, fruit_mm: float) -> float:
+    """The size of a fruit as far away as the take-off point is below. Infinite if the tags cannot say."""
+    if photo.lens is None or photo.height_m is None or photo.height_m <= 0:
+        return np.inf
+    return photo.lens.focal_px * fruit_mm / 1000 / photo.height_m
+
+
+def _too_high(photos: Sequence[Photo], fruit_mm: float) -> str:
+    height_m = np.median([photo.height_m or 0 for photo in photos])
+    size_px = np.median([_expected_px(photo, fruit_mm) for photo in photos])
+    return (
+        f"At {height_m:.0f} m no fruit could be seen: in {len(photos)} photos a fruit of {fruit_mm:g} mm "
+        f"would be {size_px:.1f} px wide, and at least {SMALLEST_FRUIT_PX:g} are needed."
+    )

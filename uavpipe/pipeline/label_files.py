@@ -1,0 +1,59 @@
+"""Folders of YOLO text that mirror a flight's own folders."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from uavpipe.errors import InputError
+from uavpipe.flight.photo import Photo, Skipped
+from uavpipe.labels import read_labels
+from uavpipe.pipeline.detection import Detections
+
+CLASSES_FILE = "classes.txt"  # one name a line, as labelling tools write it
+
+
+def stems(photos: Sequence[Photo]) -> dict[str, str]:
+    """Each photo's name without its suffix, or with it where a.jpg and a.tif would otherwise share a file."""
+    short = {photo.name: str(PurePosixPath(photo.name).with_suffix("")) for photo in photos}
+    uses = Counter(stem.casefold() for stem in short.values())
+    return {name: stem if uses[stem.casefold()] == 1 else name for name, stem in short.items()}
+
+
+def import_detections(folder: Path, photos: Sequence[Photo], score: float | None) -> Detections:
+    """Boxes from files in place of the detector's. A photo without a sound file is skipped, not counted as empty."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder; give --detections a folder of YOLO text files")
+    folder = folder / "labels" if (folder / "labels").is_dir() else folder
+    files = {path.relative_to(folder).as_posix().casefold(): path for path in folder.rglob("*.[tT][xX][tT]")}
+    by_photo = stems(photos)
+    # A flat folder serves too, where the file's name alone tells the photo.
+    flat_uses = Counter(PurePosixPath(stem).name.casefold() for stem in by_photo.values())
+    found = Detections((), score or 0.0)
+    for photo in photos:
+        stem = by_photo[photo.name]
+        flat = PurePosixPath(stem).name.casefold()
+        names = [stem.casefold(), photo.name.casefold(), *([flat] if flat_uses[flat] == 1 else [])]
+        try:
+            path = next((files[f"{name}.txt"] for name in names if f"{name}.txt" in files), None)
+            if path is None:
+                raise InputError(f"{folder / stem}.txt is missing; add it, empty if the photo shows no fruit")
+            found.boxes[photo.name] = read_labels(path, photo.width, photo.height)
+        except InputError as error:
+            found.skipped.append(Skipped(photo.name, str(error)))
+    if not found.boxes:
+        raise InputError(f"no photo has usable detections: {found.skipped[0].reason}")
+    highest = max(int(boxes.class_id.max(initial=0)) for boxes in found.boxes.values())
+    found.classes = _class_names(files.get(CLASSES_FILE), highest + 1)
+    return found
+
+
+def _class_names(path: Path | None, count: int) -> tuple[str, ...]:
+    if path is None:
+        return ("fruit",) if count == 1 else tuple(f"class_{index}" for index in range(count))
+    try:
+        names = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    if len(names) < count or len(set(names)) < len(names):
+        raise InputError(f"{path}: the boxes use {count} classes; give each a name of its own, one a line")
+    return tuple(names)

@@ -1,0 +1,117 @@
+"""`uavpipe detect`: the detection stage alone."""
+
+import hashlib
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.pictures import write_picture
+from uavpipe.errors import InputError
+from uavpipe.flight.folder import Flight
+from uavpipe.flight.photo import Photo
+from uavpipe.labels import write_labels
+from uavpipe.pipeline.cache import Cache
+from uavpipe.pipeline.cluster import Cluster
+from uavpipe.pipeline.detection import Detections, DetectionStage
+from uavpipe.pipeline.intake import take_in
+from uavpipe.pipeline.label_files import CLASSES_FILE, stems
+from uavpipe.pipeline.outcome import Outcome, counted
+from uavpipe.pipeline.record import Record, earlier_record
+from uavpipe.pipeline.trust import describe_model
+from uavpipe.publish.result import write_record
+from uavpipe.publish.tables import write_csv
+from uavpipe.settings import DetectSettings, settle
+from uavpipe.storage import set_aside
+from uavpipe.weights import find_model
+
+OUTPUTS = ("labels", "pictures", "counts.csv")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelled(Outcome):
+    boxes: dict[str, Boxes]  # by photo
+    counts: pd.DataFrame  # as in counts.csv
+
+
+def detect_photos(photos: str | Path, *, config: str | Path | None = None, **options: Any) -> Labelled:
+    """Write the boxes and the count of each photo. Options are those of DetectSettings."""
+    settings, folder = settle(DetectSettings, config, options), Path(photos)
+    out, model = settings.out, find_model(settings.model)
+    record = Record("detect", folder, settings, model)
+    written = earlier_record(out).get("outputs", {})
+    for name in OUTPUTS:
+        if (out / name).exists() and name not in written:
+            raise InputError(f"{out / name}: exists, and `uavpipe detect` did not write it; choose another --out")
+    drafts = out / f".{uuid.uuid4().hex[:12]}.part"
+    try:
+        with Cluster(settings) as cluster, record.timing("detecting"):
+            flight, notes = take_in(folder, out)
+            found = DetectionStage(model, settings, cluster, Cache(out / "cache")).run(flight.photos)
+            fruit, names, counts = found.fruit, stems(flight.photos), _counts(flight, found)
+            searched = [photo for photo in flight.photos if photo.name in fruit]
+            write_csv(drafts / "counts.csv", counts)
+            for photo in searched:
+                write_labels(drafts / f"labels/{names[photo.name]}.txt", fruit[photo.name], photo.width, photo.height)
+            if searched and len(found.classes) > 1:
+                (drafts / "labels" / CLASSES_FILE).write_text("\n".join(found.classes) + "\n", encoding="utf-8")
+            if settings.pictures:
+                pictures = drafts.absolute() / "pictures"
+                cluster.map(_draw, [(pictures / f"{names[p.name]}.jpg", p, fruit[p.name]) for p in searched])
+        notes += found.notes + [describe_model(model)] + _install(drafts, out, written)
+    finally:
+        shutil.rmtree(drafts, ignore_errors=True)
+    outputs = {name: _fingerprint(out / name) for name in OUTPUTS if (out / name).exists()}
+    notes += write_record(out, record.closed(flight, found, notes) | {"outputs": outputs})
+    return Labelled(
+        headline=f"{sum(map(len, fruit.values())):,} fruit found in {counted(len(searched), 'photo')}.",
+        skipped=flight.skipped + found.skipped,
+        notes=notes,
+        files=f"In {out}: {', '.join(outputs)}.",
+        boxes=fruit,
+        counts=counts,
+    )
+
+
+def _counts(flight: Flight, found: Detections) -> pd.DataFrame:
+    """A row for each photo. One that was not searched has a reason and no count."""
+    rows: dict[str, dict[str, Any]] = {
+        photo.name: {"status": "ok", "reason": "taken from too high to show fruit"} for photo in flight.photos
+    }
+    rows |= {photo.name: {"status": "skipped", "reason": photo.reason} for photo in flight.skipped + found.skipped}
+    per_class = [f"count_{name}" for name in found.classes]
+    for name, boxes in found.fruit.items():
+        rows[name] = {"status": "ok", "count": len(boxes)}
+        rows[name] |= {column: int((boxes.class_id == index).sum()) for index, column in enumerate(per_class)}
+    table = [{"photo": name} | row for name, row in sorted(rows.items())]
+    return pd.DataFrame(table, columns=["photo", "count", *per_class, "status", "reason"]).convert_dtypes()
+
+
+def _draw(job: tuple[Path, Photo, Boxes]) -> None:
+    write_picture(*job)
+
+
+def _install(drafts: Path, out: Path, written: dict[str, str]) -> list[str]:
+    """Replace the last run's outputs whole, so that none goes stale, but keep any that the user has since edited."""
+    notes = []
+    for name in OUTPUTS:
+        path = out / name
+        if path.exists() and _fingerprint(path) != written.get(name):
+            notes.append(f"{path} was edited, so it is kept as {set_aside(path).name}.")
+        elif path.exists():
+            path.rename(drafts / f"old-{name}")
+        if (drafts / name).exists():
+            (drafts / name).rename(path)
+    return notes
+
+
+def _fingerprint(path: Path) -> str:
+    """Of a file, or of every file in a folder."""
+    digest = hashlib.sha256()
+    for file in sorted(file for file in [path, *path.rglob("*")] if file.is_file()):
+        digest.update(bytes(file.relative_to(path)) + file.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,30 @@
+"""What a command has to tell when it ends."""
+
+from dataclasses import dataclass
+
+from uavpipe.flight.photo import Skipped
+
+SKIPPED_SHOWN = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    headline: str
+    skipped: list[Skipped]
+    notes: list[str]
+    files: str  # where the results are, as a sentence
+
+    @property
+    def summary(self) -> str:
+        """The closing summary, as the command line prints it."""
+        lines = [self.headline]
+        if self.skipped:
+            lines.append(f"Skipped {counted(len(self.skipped), 'photo')}:")
+            lines += [f"  {photo.name}: {photo.reason}" for photo in self.skipped[:SKIPPED_SHOWN]]
+        if len(self.skipped) > SKIPPED_SHOWN:
+            lines.append(f"  and {len(self.skipped) - SKIPPED_SHOWN:,} more")
+        return "\n".join(line for line in [*lines, *self.notes, self.files] if line)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

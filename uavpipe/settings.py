@@ -1,0 +1,154 @@
+"""Every option, defined once. Each field is a flag, a key of the YAML config and a keyword of the Python API."""
+
+import difflib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from uavpipe.errors import InputError
+
+DEFAULT_MODEL = "yolov5s-spd-ca-nwd"
+TYPICAL_FRUIT_MM = 30.0  # Camellia oleifera runs from 15 to 45
+SMALLEST_FRUIT_PX = 6.0  # below this a fruit cannot be told from a speck
+MAX_CONFIG_KB = 256
+
+Options = TypeVar("Options", bound=BaseModel)
+
+
+class ModelSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: str = Field(DEFAULT_MODEL, description="A model's name, or a .safetensors file from `uavpipe train`.")
+    device: str = Field("auto", description="auto, cpu, cuda, or cuda:N for one card.")
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        kind, _, index = device.lower().partition(":")
+        if device.lower() not in ("auto", "cpu", "cuda") and not (kind == "cuda" and index.isdecimal()):
+            raise ValueError("use auto, cpu, cuda or cuda:N")
+        return device.lower()
+
+
+class DetectorSettings(ModelSettings):
+    fruit_mm: float | None = Field(
+        None, ge=1, le=1000, description=f"The crop's typical diameter in mm. Taken as {TYPICAL_FRUIT_MM:g} if unset."
+    )
+    fruit_px: float | None = Field(
+        None, ge=SMALLEST_FRUIT_PX, le=2000, description="The fruit's size in the photos. Found from them if unset."
+    )
+    scale: float | None = Field(None, ge=1 / 32, le=2, description="Resize every photo by this factor.")
+    score: float | None = Field(
+        None, ge=0.01, le=1, description="Keep boxes from this score up. The model's own threshold if unset."
+    )
+    workers: int | None = Field(
+        None, ge=1, le=256, description="Local worker processes. Sized to the machine if unset."
+    )
+    scheduler: str | None = Field(None, description="Address of a running Dask scheduler to use instead.")
+
+    @model_validator(mode="after")
+    def _one_way_each(self) -> Self:
+        if self.scale and self.fruit_px:
+            raise ValueError("--scale and --fruit-px both fix the scale; give one of them")
+        if self.workers and self.scheduler:
+            raise ValueError("--workers sizes a local cluster, and --scheduler names another; give one of them")
+        return self
+
+
+class RunSettings(DetectorSettings):
+    out: Path | None = Field(None, description="Result folder. results/<flight name> if unset.")
+    trees: Path | None = Field(None, description="Tree map: points or crowns with a tree_id. Found in photos if unset.")
+    trees_crs: str | None = Field(None, description="CRS of a tree map that does not state one, such as EPSG:4547.")
+    encoding: str | None = Field(None, description="Text encoding of a tree map that is not UTF-8, such as gbk.")
+    detections: Path | None = Field(None, description="Folder of YOLO text files to use in place of the detector.")
+    crs: str | None = Field(None, description="CRS of the result. The flight's UTM zone if unset.")
+
+
+class DetectSettings(DetectorSettings):
+    out: Path = Field(description="Folder for labels/ and counts.csv.")
+    pictures: bool = Field(False, description="Also write each photo with its boxes drawn, into pictures/.")
+
+
+class EvaluateSettings(DetectorSettings):
+    split: Literal["train", "val", "test"] | None = Field(None, description="If unset: test, or else val.")
+    iou: float = Field(0.5, gt=0, le=1, description="Overlap at which a box matches a label, for P, R and F1.")
+    out: Path | None = Field(None, description="Folder for evaluation.json and cached boxes. Nothing is kept if unset.")
+
+
+class TrainSettings(ModelSettings):
+    out: Path = Field(description="Folder for model.safetensors.")
+    from_scratch: bool = Field(False, description="Start from random weights, not from those of --model.")
+    epochs: int = Field(100, ge=1, description="Passes over the training photos.")
+    minutes: float | None = Field(None, gt=0, description="Train for this long, in place of --epochs.")
+    batch: int = Field(16, ge=2, le=1024, description="Tiles a step.")
+    optimizer: Literal["adamw", "sgd"] = Field("adamw", description="The optimiser.")
+    learning_rate: float = Field(0.001, gt=0, le=1, description="The rate after warm-up.")
+    final_rate: float = Field(0.02, gt=0, le=1, description="The share of that rate left by the cosine decay.")
+    mixup: float = Field(0.1, ge=0, le=1, description="Share of tiles that are blended with another.")
+    seed: int = Field(0, ge=0, lt=2**31, description="Random seed.")
+    trained_on: str | None = Field(None, description="What the photos show. Stored, and quoted after each run.")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def settle(kind: type[Options], config: str | Path | None, options: Mapping[str, Any]) -> Options:
+    """Settings from the defaults, then the config file, then the options that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(given.get("model"), Path):
+        given["model"] = str(given["model"])
+    stored = _read_config(Path(config), kind) if config else {}
+    try:
+        return kind.model_validate(stored | given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    cause = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        raise InputError(cause)
+    name = str(problem["loc"][0])
+    place = f"{config}: {name}" if name in stored and name not in given else flag(name)
+    if problem["type"] == "missing":
+        raise InputError(f"{place} is needed; give it as a flag or in the config")
+    if problem["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(name, kind.model_fields, n=1)
+        remedy = f"did you mean {close[0]}?" if close else f"the options are {', '.join(kind.model_fields)}"
+        raise InputError(f"{place} is not an option; {remedy}")
+    raise InputError(f"{place} cannot be {problem['input']!r:.80}: {cause[0].lower()}{cause[1:]}")
+
+
+def _read_config(path: Path, kind: type[BaseModel]) -> dict[str, Any]:
+    """Keys may be spelled like flags, in any letter case. Relative paths start from the config's folder."""
+    values: dict[str, Any] = {}
+    for key, value in read_yaml(path).items():
+        name = str(key).lower().lstrip("-").replace("-", "_")
+        if name in values:
+            raise InputError(f"{path}: {name} is given twice; keep one")
+        if isinstance(value, list | dict):
+            raise InputError(f"{path}: {name} holds a list or a section; give one `option: value` a line")
+        annotation = kind.model_fields[name].annotation if name in kind.model_fields else None
+        is_path = Path in (annotation, *typing.get_args(annotation)) or str(value).lower().endswith(".safetensors")
+        if value is not None:
+            values[name] = str(path.parent / Path(str(value)).expanduser()) if is_path else value
+    return values
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    """The `key: value` pairs of a user's YAML file."""
+    try:
+        if path.stat().st_size > MAX_CONFIG_KB * 1024:
+            raise InputError(f"{path}: larger than {MAX_CONFIG_KB} kB; check that this is the YAML file you meant")
+        content = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(
+            f"{path}: not valid YAML ({' '.join(str(error).split())}); mend it and save as UTF-8"
+        ) from None
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path}: no `key: value` lines found; write one a line, with a space after the colon")
+    return content or {}

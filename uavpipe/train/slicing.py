@@ -1,0 +1,51 @@
+"""Training tiles: copies of the labelled photos, at the model's scale."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.scale import reads_well, scale_for
+from uavpipe.detect.tiles import cut_tile, plan_tiles
+from uavpipe.flight.pixels import read_rgb
+from uavpipe.labels import write_labels
+from uavpipe.train.datasets import Example
+
+TILE_PX = 320
+OVERLAP_PX = 32
+MIN_SHARE_IN_TILE = 0.3  # of a box's area, for it to stay a label; about as much as a labeller needs to see
+
+
+def choose_scales(examples: Sequence[Example], model_fruit_px: float) -> list[float]:
+    """One scale for the set, and its own for each large photo whose fruit is far from the set's size.
+
+    A photo that already fits one tile is a crop from a larger one, and its few fruit say little about its scale.
+    """
+    typical_px = float(np.median(Boxes.join(example.labels for example in examples).size_px))
+    common = scale_for(typical_px, model_fruit_px)
+    scales = []
+    for example in examples:
+        whole = len(example.labels) and max(example.photo.width, example.photo.height) * common > TILE_PX
+        own_px = float(np.median(example.labels.size_px)) if whole else typical_px
+        scales.append(common if reads_well(own_px * common, model_fruit_px) else scale_for(own_px, model_fruit_px))
+    return scales
+
+
+def write_tiles(example: Example, scale: float, folder: Path, split: str) -> None:
+    """Cut one photo into `folder`/images/`split`, with labels beside. Raises PhotoError if it cannot be decoded."""
+    image_rgb = read_rgb(example.photo.path, scale)
+    height, width = image_rgb.shape[:2]
+    labels = example.labels.scaled(width / example.photo.width, height / example.photo.height)
+    (folder / "images" / split).mkdir(parents=True, exist_ok=True)
+    for number, tile in enumerate(plan_tiles(width, height, OVERLAP_PX, TILE_PX)):
+        name = f"{example.photo.digest[:20]}_{number}"
+        inside = (np.minimum(labels.xyxy, np.tile(tile[2:], 2))[:, 2:] - np.maximum(labels.xyxy[:, :2], tile[:2])).clip(
+            0
+        )
+        kept = labels[inside.prod(axis=1) >= MIN_SHARE_IN_TILE * labels.extent_xy.prod(axis=1)]
+        kept = kept.shifted(-tile[0], -tile[1]).clipped(*(tile[2:] - tile[:2]))
+        picture = Image.fromarray(cut_tile(image_rgb, tile, TILE_PX))
+        picture.save(folder / "images" / split / f"{name}.jpg", quality=95, subsampling=0)
+        write_labels(folder / "labels" / split / f"{name}.txt", kept, TILE_PX, TILE_PX, scores=False)
