@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-import simplejpeg  # type: ignore[import-untyped,unused-ignore]
+import simplejpeg
 from numpy.typing import NDArray
 
 START, END = b"\xff\xd8", b"\xff\xd9"
