@@ -5,7 +5,7 @@ The world frame is (east, north, up) in metres from the first plot's middle, wit
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,18 +77,21 @@ class Orchard:
     def rng(self, plot: Plot, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.scene.seed, plot[0] + HEADLAND_PLOTS, plot[1] + HEADLAND_PLOTS, purpose])
 
+    def plots_in_view(self, camera: Camera) -> list[Plot]:
+        """The plots, with or without a tree, whose ground the camera may see."""
+        rows, places = (range(-HEADLAND_PLOTS, n + HEADLAND_PLOTS) for n in (self.scene.rows, self.scene.trees_per_row))
+        plots = list(product(rows, places))
+        middles_m = np.array([self.ground_m(*plot) for plot in plots])
+        return list(compress(plots, _in_view(camera, middles_m, 0.75 * self.scene.spacing_m + 0.5)))
+
     def parts_near(self, camera: Camera) -> tuple[list[Parts], list[Parts]]:
         """The trees that the camera may see, or see the shadow of, and the ground cover that it may see."""
-        rows, places = (range(-HEADLAND_PLOTS, n + HEADLAND_PLOTS) for n in (self.scene.rows, self.scene.trees_per_row))
-        plots, planted = list(product(rows, places)), self.planted
-        middles_m = np.array([self.ground_m(*plot) for plot in plots])
-        covered = _in_view(camera, middles_m, 0.75 * self.scene.spacing_m + 0.5)
-        crowns_m = np.array([self.ground_m(*plot) for plot in planted]) + 0.7 * TYPICAL_HEIGHT_M * UP
+        crowns_m = np.array([self.ground_m(*plot) for plot in self.planted]) + 0.7 * TYPICAL_HEIGHT_M * UP
         reach_m = CROWN_RADIUS_M[1] + 0.6
         wooded = _in_view(camera, crowns_m, reach_m) | _in_view(camera, self.shadow_m(crowns_m), reach_m)
         return (
-            [tree_parts(self, planted[index]) for index in np.flatnonzero(wooded)],
-            [_cover_parts(self, plots[index]) for index in np.flatnonzero(covered)],
+            [tree_parts(self, plot) for plot in compress(self.planted, wooded)],
+            [_cover_parts(self, plot) for plot in self.plots_in_view(camera)],
         )
 
     def shadow_m(self, points_m: Floats) -> Floats:

@@ -11,6 +11,7 @@ from uavpipe.simulate.parts import UP
 from uavpipe.simulate.scene import Scene
 
 MAX_PHOTOS = 10_000  # hours of rendering, and 20 GB at full size
+MAX_VIEW_M2 = 1500  # every leaf in view is in memory at once: a few gigabytes at this area
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 DISTORTION = (-0.062, 0.031, 0.0004, -0.0003, -0.006)  # a mild barrel
 CENTRE_OFFSET = (0.0034, -0.0021)  # of the principal point, as shares of the width
@@ -24,14 +25,21 @@ Waypoint = tuple[Floats, float, float]  # the ground below the camera, yaw and p
 
 
 def fly(orchard: Orchard, rng: np.random.Generator) -> list[Camera]:
-    """The cameras in the order of the photos. The drone follows the terrain. Raises InputError for too many."""
+    """The cameras in the order of the photos. The drone follows the terrain. Raises InputError past a limit."""
     lens = _lens(orchard.scene)
     waypoints = _passes(orchard, lens) if orchard.scene.pattern == "grid" else _stops(orchard)
     above_m = UP * (TYPICAL_HEIGHT_M + orchard.scene.height_m)
-    return [
+    cameras = [
         Camera(lens, rng.normal(ground_m + above_m, HOVER_M), Attitude(*rng.normal((yaw, pitch, 0), GIMBAL_WOBBLE_DEG)))
         for ground_m, yaw, pitch in waypoints
     ]
+    plots = max(len(orchard.plots_in_view(camera)) for camera in cameras[:: len(cameras) // 25 + 1])
+    if (widest_m2 := round(plots * orchard.scene.spacing_m**2)) > MAX_VIEW_M2:
+        raise InputError(
+            f"one photo would show {widest_m2:,} square metres of orchard, over the limit of {MAX_VIEW_M2:,}; "
+            "fly lower, or choose a longer lens or fewer trees"
+        )
+    return cameras
 
 
 def _lens(scene: Scene) -> Lens:
