@@ -1,0 +1,242 @@
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+from tests.count.scenery import LENS, TAKE_OFF_M, Scenery
+from uavpipe.boxes import Boxes
+from uavpipe.errors import InputError
+from uavpipe.flight.camera import Attitude, Camera
+from uavpipe.flight.folder import read_flight
+from uavpipe.flight.photo import Skipped
+from uavpipe.pipeline.mapping import check_inventory, map_flight
+
+BRIGHTON = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
+
+
+@pytest.fixture(scope="module")
+def stations(tmp_path_factory):
+    scenery = Scenery.planted(slope=0.3)
+    return scenery.fly(scenery.stations(), tmp_path_factory.mktemp("stations"))
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    scenery = Scenery.planted(fruit_m=0.08)
+    return scenery.fly(scenery.grid(), tmp_path_factory.mktemp("grid"))
+
+
+def assert_counts(flight, layers, within=0.08, metres=0.3):
+    trees, apart_m = flight.found(layers)
+    assert len(layers.trees) == len(flight.seen)
+    assert apart_m.max() < metres
+    assert trees.fruit_count.to_numpy(float) == pytest.approx(flight.seen, rel=within)
+
+
+def radii_m(trees):
+    return np.sqrt(trees.crown_area_m2.to_numpy() / np.pi)
+
+
+@pytest.mark.parametrize("trees", ["polygons", "points", "photos"])
+def test_one_photo_a_tree_counts_what_it_shows(stations, trees):
+    layers, notes = stations.run(inventory=None if trees == "photos" else stations.tree_map(trees == "points"))
+    assert_counts(stations, layers)
+    assert radii_m(stations.found(layers)[0]) == pytest.approx(stations.scenery.radii, rel=0.3)
+    assert (layers.trees.coverage > 0.8).all()
+    assert not any("No count" in note for note in notes)
+
+
+def test_the_layers_agree_with_each_other(stations):
+    inventory = stations.tree_map()
+    layers, _ = stations.run(inventory=inventory)
+    trees, fruit, detections = layers.trees.set_index("tree_id"), layers.fruit, layers.detections
+    assert trees.fruit_count.to_dict() == {"001": 0, **fruit.tree_id.value_counts()}
+    assert (trees.count_fruit + trees.count_bud == trees.fruit_count).all()
+    assert set(trees.method) == {"best_view"}
+    assert len(detections) == layers.photos.detections.sum() == sum(map(len, stations.boxes.values()))
+    counted = detections.dropna(subset="fruit_id").set_index("fruit_id")["class"]
+    assert counted.to_dict() == fruit.set_index("fruit_id")["class"].to_dict()
+    assert shapely.equals_exact(trees.geometry.array, inventory.to_crs(trees.crs).geometry.array, 0).all()
+    assert shapely.dwithin(trees.geometry[fruit.tree_id].array, fruit.geometry.array, 0.02).all()
+    above_middle_m = fruit.geometry.z - TAKE_OFF_M - stations.scenery.centres[fruit.tree_id.astype(int), 2]
+    assert above_middle_m.between(-0.3, 1.3).all()
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+def test_overlap_does_not_multiply_the_count_of_fruit_of_unknown_size(grid, mapped):
+    assert sum(map(len, grid.boxes.values())) > 4 * grid.seen.sum()
+    flight = grid.retagged(lambda _, photo: {"height_m": photo.height_m + 20})
+    layers, _ = flight.run(inventory=grid.tree_map() if mapped else None)
+    assert_counts(grid, layers, within=0.3)
+    assert radii_m(grid.found(layers)[0]) == pytest.approx(grid.scenery.radii, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda _, photo: {"height_m": photo.height_m + 20},
+        lambda _, photo: {"height_m": photo.height_m - 20},
+        lambda number, photo: {"altitude_m": photo.altitude_m + 15 * (number > 1)},
+        lambda number, photo: {"height_m": photo.height_m + 8 * (number > 1)},
+        lambda *_: {"height_m": None},
+        lambda *_: {"height_m": None, "altitude_m": None},
+    ],
+    ids=["take-off below", "take-off above", "two batteries", "two take-offs", "no height", "no altitude"],
+)
+def test_heights_in_the_tags_do_not_set_the_scale(stations, change):
+    layers, _ = stations.retagged(change).run()
+    assert_counts(stations, layers)
+    assert radii_m(stations.found(layers)[0]) == pytest.approx(stations.scenery.radii, rel=0.35)
+
+
+def test_a_lone_photo_takes_its_scale_from_the_given_fruit_size(stations):
+    lone = replace(stations, photos=[replace(stations.photos[0], height_m=24.0)])
+    assert radii_m(lone.run(fruit_mm=40)[0].trees) == pytest.approx(stations.scenery.radii[:1], rel=0.12)
+    assert any("assumed fruit size" in note for note in lone.run()[1])
+
+
+@pytest.mark.parametrize(
+    ("origin", "crs", "epsg"),
+    [
+        ((140.0, -35.0), None, {32754}),
+        ((-120.5, 40.0), None, {32610}),
+        ((119.99997, 60.0), None, {32650, 32651}),
+        ((179.99997, -17.0), None, {32760, 32701}),
+        ((115.8, 28.7), "EPSG:4548", {4548}),
+    ],
+)
+def test_trees_are_in_the_right_place_anywhere(stations, origin, crs, epsg):
+    flight = stations.at(origin)
+    layers, _ = flight.run(crs=crs)
+    assert layers.trees.crs.to_epsg() in epsg
+    assert_counts(flight, layers, metres=0.15)
+
+
+def test_a_geographic_output_keeps_areas_in_square_metres(stations):
+    layers, _ = stations.run(inventory=stations.tree_map(), crs="EPSG:4326")
+    assert radii_m(layers.trees) == pytest.approx(stations.scenery.radii, rel=0.01)
+    assert layers.photos.geometry.z.tolist() == pytest.approx([photo.altitude_m for photo in stations.photos])
+
+
+def test_plain_gps_a_whole_tree_off_still_gives_the_right_ids(stations):
+    flight = stations.at(stations.origin, (2.4, -0.8)).retagged(lambda *_: {"rtk": False})
+    layers, notes = flight.run(inventory=stations.tree_map())
+    assert_counts(stations, layers)
+    assert any("moved 2.5 m" in note for note in notes)
+
+
+def test_a_tree_whose_photo_was_skipped_has_no_count(stations):
+    flight = replace(stations, photos=stations.photos[:4] + stations.photos[5:])
+    layers, notes = flight.run(inventory=stations.tree_map(), skipped=[Skipped("004.jpg", "cut off")])
+    assert layers.trees.fruit_count.isna().tolist() == [False] * 4 + [True, False]
+    assert "004" not in set(layers.fruit.tree_id)
+    assert layers.photos.iloc[4][["photo", "status", "reason"]].tolist() == ["004.jpg", "skipped", "cut off"]
+    assert any("No count for 1 tree" in note for note in notes)
+
+
+def test_fruit_on_a_tree_that_the_map_lacks_goes_to_no_neighbour(stations):
+    layers, notes = stations.run(inventory=stations.tree_map().iloc[[0, 1, 3]])
+    assert layers.trees.fruit_count.tolist() == pytest.approx(stations.seen[[0, 1, 3]], rel=0.08)
+    assert any("on no tree of the tree map" in note for note in notes)
+
+
+def test_photos_too_high_for_fruit_are_mapped_and_count_nothing(stations):
+    layers, _ = replace(stations, boxes={}).run()
+    assert len(layers.trees) == len(layers.footprints) == 6
+    assert layers.trees.fruit_count.isna().all()
+    assert layers.photos.detections.isna().all()
+    assert layers.fruit.empty
+
+
+def test_photos_without_a_pose_keep_their_detections(stations):
+    faults = [{"lon_lat": None}, {"attitude": None}, {"lens": None}, {"lon_lat": (-60.0, -30.0)}, {}, {}]
+    layers, notes = stations.retagged(lambda number, _: faults[number]).run()
+    assert layers.photos.pose_source.tolist() == ["none"] * 4 + ["tags"] * 2
+    assert set(layers.photos.status) == {"ok"}
+    assert layers.photos.reason.notna().tolist() == [True] * 4 + [False] * 2
+    assert layers.photos.geometry.isna().tolist() == [True, False, False, True, False, False]
+    assert layers.photos.detections.tolist() == [len(boxes) for boxes in stations.boxes.values()]
+    assert len(layers.trees) == 2
+    assert sum(note.startswith("Left off the map") for note in notes) == 4
+
+
+@pytest.mark.parametrize("missing", ["lon_lat", "attitude"])
+def test_without_any_pose_there_is_no_map_and_a_note_says_why(stations, missing):
+    layers, notes = stations.retagged(lambda *_: {missing: None}).run(inventory=stations.tree_map())
+    assert len(layers.trees) == len(layers.fruit) == len(layers.footprints) == 0
+    assert len(layers.detections) == layers.photos.detections.sum() > 0
+    assert layers.trees.crs == layers.photos.crs
+    assert notes[0].startswith("There is no map")
+
+
+def test_a_flight_of_only_skipped_photos_lists_them(stations):
+    layers, _ = replace(stations, photos=[]).run(skipped=[Skipped("a.jpg", "empty")])
+    assert layers.photos.status.tolist() == ["skipped"]
+
+
+def test_bare_soil_and_lawn_have_no_trees(tmp_path):
+    flight = Scenery.planted(rows=0).fly(Scenery.planted(rows=1).stations(), tmp_path)
+    flight.boxes["000.jpg"] = Boxes.of([10, 10, 14, 14])
+    layers, notes = flight.run()
+    assert len(layers.trees) == len(layers.fruit) == 0
+    assert len(layers.footprints) == 3
+    assert any("No crowns" in note for note in notes)
+    assert any("1 detection on no tree" in note for note in notes)
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+@pytest.mark.parametrize(("pitch_deg", "height_m"), [(-50, 3.7), (0, 1.1), (15, 0.5)])
+def test_views_from_the_side_count_the_tree_in_front(tmp_path, pitch_deg, height_m, mapped):
+    scenery = Scenery.planted(rows=1, fruit_m=0.04)
+    cameras = [Camera(LENS, np.array([x, -2.4, height_m]), Attitude(0, pitch_deg)) for x in scenery.centres[:, 0]]
+    flight = scenery.fly(cameras, tmp_path)
+    layers, _ = flight.run(inventory=flight.tree_map() if mapped else None, fruit_mm=40)
+    assert_counts(flight, layers, within=0.3, metres=0.7)
+    assert layers.footprints.area.between(5, 120).all()
+
+
+def test_trees_behind_a_level_close_up_get_no_count(tmp_path):
+    scenery = Scenery.planted(rows=2, fruit_m=0.08)
+    flight = scenery.fly([Camera(LENS, np.array([0, -2.4, 1.1]), Attitude(0, 0))], tmp_path)
+    layers, _ = flight.run(inventory=flight.tree_map())
+    assert layers.trees.fruit_count[0] == pytest.approx(flight.seen[0], rel=0.1)
+    assert layers.trees.fruit_count[3:].isna().all()
+
+
+def test_reversed_yaw_tags_are_turned_round(grid):
+    wrong = range(9, 18)
+    layers, notes = grid.retagged(lambda n, _: {"attitude": Attitude(-90, -90)} if n in wrong else {}).run()
+    assert layers.photos.yaw_deg.tolist() == [90] * 27
+    assert layers.photos.reason.notna().tolist() == [n in wrong for n in range(27)]
+    assert_counts(grid, layers, within=0.3)
+    assert any("Turned 9 photos" in note for note in notes)
+
+
+def test_the_result_does_not_depend_on_order_or_on_crossing_processes(stations):
+    def elsewhere(function, items):
+        return [pickle.loads(pickle.dumps(function))(pickle.loads(pickle.dumps(item))) for item in items]
+
+    first, _ = stations.run()
+    second, _ = replace(stations, photos=stations.photos[::-1]).run(map=elsewhere)
+    for name in ("trees", "fruit", "photos", "footprints", "detections"):
+        pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True)
+
+
+def test_a_tree_map_from_elsewhere_is_refused(stations):
+    check_inventory(stations.photos, stations.tree_map())
+    with pytest.raises(InputError, match=r"trees\.gpkg: its nearest tree is 9\.8 km"):
+        stations.run(inventory=stations.at((115.9, 28.7)).tree_map())
+
+
+@pytest.mark.skipif(not BRIGHTON.exists(), reason="needs the public Brighton Beach flight")
+def test_a_real_flight_with_six_reversed_photos():
+    photos = list(read_flight(BRIGHTON).photos)
+    layers, _ = map_flight(photos, {}, skipped=[], classes=[], inventory=None, fruit_mm=None, crs=None, map=map)
+    assert layers.photos.dropna(subset="reason").photo.tolist() == [f"DJI_00{number}.JPG" for number in range(24, 30)]
+    assert layers.footprints.centroid.distance(layers.photos.geometry).max() < 1
+    # 40 m above take-off, this lens covers 69 by 39 m.
+    assert layers.footprints.area.to_numpy() == pytest.approx(np.full(18, 69 * 39), rel=0.3)

@@ -1,0 +1,130 @@
+"""Trees from sightings: each tree once, however many photos show it, numbered along the rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.views import MAX_CUT, View, depth_axis, subject
+
+Geometries = NDArray[np.object_]
+
+# Sightings from two photos are one tree within the first of these many radii. Within the second they are one tree
+# if the better photo shows the place and has no other crown nearer to it.
+SAME_TREE_RADII = (1.0, 2.0)
+PLAIN_VIEW_MARGIN = 0.2  # a crown whose middle is this far inside a picture should have been found in it
+MIN_SUPPORT = 0.34  # share of such pictures that must have found it
+MIN_SIZE = 0.25  # of the flight's usual crown radius: anything smaller is a tuft of weeds
+ROW_ANGLE_RAD = np.radians(25.0)  # neighbours in a row lie within this of the rows' direction
+
+
+def find_crowns(views: Sequence[View]) -> Geometries:
+    """Crown polygons that do not overlap, in the order of the rows. There may be none."""
+    owners = np.repeat(np.arange(len(views)), [len(view.sightings) for view in views])
+    if not len(owners):
+        return np.empty(0, object)
+    centres_m = np.vstack([view.centres_m for view in views])
+    radii_m = np.concatenate([view.radii_m for view in views])
+    merits = np.concatenate([_merits(view) for view in views])
+    rings_m = [
+        s.ring * distance for view in views for s, distance in zip(view.sightings, view.distances_m, strict=True)
+    ]
+    index, free = KDTree(centres_m), np.ones(len(owners), bool)
+    founders, support = [], []
+    for best in np.argsort(-merits, kind="stable")[: np.count_nonzero(merits)]:
+        if not free[best]:
+            continue
+        near = np.array(index.query_ball_point(centres_m[best], SAME_TREE_RADII[1] * radii_m[best]), int)
+        near = near[owners[near] != owners[best]]
+        same = near[_same_tree(views[owners[best]], centres_m[best], radii_m[best], centres_m[near])]
+        founders.append(best)
+        support.append(1 + len(set(owners[same[free[same]]])))
+        free[[best, *same]] = False
+    kept = np.array(founders, int)[np.array(support) >= MIN_SUPPORT * _plain_views(views, centres_m[founders])]
+    if len(kept):
+        kept = kept[radii_m[kept] >= MIN_SIZE * np.average(radii_m[kept], weights=radii_m[kept] ** 2)]
+    crowns = _without_overlaps([shapely.Polygon(centres_m[row] + rings_m[row]) for row in kept])
+    return crowns[row_order(centres(crowns))]
+
+
+def centres(crowns: Geometries) -> Floats:
+    """N by 2."""
+    return np.asarray(shapely.get_coordinates(shapely.centroid(crowns)))
+
+
+def radii(crowns: Geometries) -> Floats:
+    """Of the circles with the same areas."""
+    return np.asarray(np.sqrt(shapely.area(crowns) / np.pi))
+
+
+def spacings(points_m: Floats) -> Floats:
+    """Each point's distance to the nearest other; infinite for a lone point."""
+    return np.asarray(KDTree(points_m).query(points_m, k=2)[0][:, 1])
+
+
+def row_order(points_m: Floats) -> NDArray[np.intp]:
+    """Indices that run along each row in turn. Rows lie in the commonest direction between nearest neighbours."""
+    count = len(points_m)
+    if count < 2:
+        return np.arange(count)
+    neighbours = KDTree(points_m).query(points_m, k=min(count, 5))[1][:, 1:]
+    steps = (points_m[neighbours] - points_m[:, None]) @ (1, 1j)
+    doubled = np.exp(2j * np.angle(steps))  # a direction and its reverse are then the same
+    trials = np.exp(1j * np.linspace(0, 2 * np.pi, 36, endpoint=False))
+    agree = np.abs(np.angle(doubled[:, :1] / trials)) < ROW_ANGLE_RAD
+    direction = doubled[agree[:, agree.sum(axis=0).argmax()], 0].mean()
+    tree, rank = np.nonzero(np.abs(np.angle(doubled / direction)) < 2 * ROW_ANGLE_RAD)
+    _, rows = connected_components(coo_array((np.ones(len(tree)), (tree, neighbours[tree, rank])), (count, count)))
+    turned = points_m @ (1, 1j) / np.exp(0.5j * (np.angle(direction) % (2 * np.pi)))
+    across = np.bincount(rows, -turned.imag) / np.bincount(rows)
+    return np.lexsort((turned.real, rows, across[rows]))
+
+
+def _merits(view: View) -> Floats:
+    """How well each sighting places and outlines its crown; 0 for a glimpse, which founds no tree."""
+    main, axis = subject(view.sightings, view.camera), depth_axis(view.camera)
+    forward = view.camera.attitude.camera_to_world[:, 2]
+    merits = [
+        (1.01 - s.cut) ** 4 * (s.axis @ axis) ** 2 * (1.5 - s.axis[2]) / view.range_m
+        if s.cut <= MAX_CUT or (s is main and np.linalg.norm(s.axis - forward) < s.radius)
+        else 0.0
+        for s in view.sightings
+    ]
+    return np.array(merits)
+
+
+def _same_tree(view: View, centre_m: Floats, radius_m: float, others_m: Floats) -> NDArray[np.bool_]:
+    apart_m = np.linalg.norm(others_m - centre_m, axis=1)
+    nearest_m = np.linalg.norm(others_m[:, None] - view.centres_m, axis=2).min(axis=1)
+    shown = view.frames(np.pad(others_m, ((0, 0), (0, 1))))
+    return np.asarray((apart_m <= nearest_m + 1e-9) & (shown | (apart_m <= SAME_TREE_RADII[0] * radius_m)))
+
+
+def _plain_views(views: Sequence[View], points_m: Floats) -> NDArray[np.intp]:
+    """How many photos that could have placed a crown at each point show the point well."""
+    index, counts = shapely.STRtree(shapely.points(points_m)), np.zeros(len(points_m), np.intp)
+    for view in views:
+        near = index.query(view.reach())
+        places_m = np.pad(points_m[near], ((0, 0), (0, 1)))
+        close = np.linalg.norm(places_m - view.camera.position_m, axis=1) < 1.3 * view.range_m
+        counts[near[close & view.frames(places_m, PLAIN_VIEW_MARGIN)]] += 1
+    return counts
+
+
+def _without_overlaps(outlines: Sequence[shapely.Polygon]) -> Geometries:
+    """Shared ground goes to the earlier outline, and an outline that loses half of itself was the same tree."""
+    shapes = shapely.make_valid(np.array(outlines, object), method="structure")
+    index, kept = shapely.STRtree(shapes), dict[int, shapely.Polygon]()
+    for row, shape in enumerate(shapes):
+        rest = shape.difference(
+            shapely.union_all([kept[other] for other in sorted(index.query(shape)) if other in kept])
+        )
+        largest = max(shapely.get_parts(rest), key=shapely.area, default=rest)
+        if largest.area > shape.area / 2:
+            kept[row] = largest
+    return np.array(list(kept.values()), object)

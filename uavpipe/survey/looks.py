@@ -1,0 +1,92 @@
+"""The one pass over the pixels: each photo is decoded small, for its crowns and its ties to the next photo."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uavpipe.boxes import Boxes
+from uavpipe.errors import PhotoError
+from uavpipe.flight.pixels import read_rgb
+from uavpipe.survey.foliage import Mask, Outline, crown_outlines, foliage_mask
+from uavpipe.survey.frame import Shot
+from uavpipe.survey.parallax import Features, Tie, far_enough_apart, find_features, stride, tie
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+PICTURE_PX = 640  # the long side at which a photo that shows fruit still shows leaves
+HIGH_PICTURE_PX = 1280  # for a photo too high to show fruit, whose crowns are small
+PHOTOS_A_TASK = 12  # a task also decodes the photo after its last, so longer ones waste less
+LOOK_AHEAD = 4  # photos searched for a partner that is far enough away
+# Foliage of a greater radius, running off the picture, is closed canopy and not one crown.
+WIDEST_CROWN_M = 5.0
+WIDEST_CROWN_FRUIT = 100.0  # the same in fruit diameters, where the photo has fruit to measure by
+
+
+@dataclass(frozen=True, eq=False)
+class Looks:
+    """What the pixels show, by photo name."""
+
+    outlines: dict[str, list[Outline]] = field(default_factory=dict)
+    ties: list[Tie] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)  # with the reason
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Consecutive shots: the first PHOTOS_A_TASK are the task's own, and the rest are only partners."""
+
+    shots: Sequence[Shot]
+    boxes: dict[str, Boxes]
+
+
+def look_at(shots: Sequence[Shot], boxes: Mapping[str, Boxes], map: Map) -> Looks:
+    """`shots` are in the order flown. The result does not depend on how `map` spreads the work."""
+    stretches = [shots[start : start + PHOTOS_A_TASK + LOOK_AHEAD] for start in range(0, len(shots), PHOTOS_A_TASK)]
+    runs = [_Run(run, {s.photo.name: boxes[s.photo.name] for s in run if s.photo.name in boxes}) for run in stretches]
+    looks = Looks()
+    for part in map(_look_along, runs):
+        looks.outlines.update(part.outlines)
+        looks.ties.extend(part.ties)
+        looks.unreadable.update(part.unreadable)
+    return looks
+
+
+def _look_along(run: _Run) -> Looks:
+    looks = Looks()
+
+    @cache
+    def opened(shot: Shot) -> tuple[NDArray[np.uint8], Mask, Features] | None:
+        photo, fruit = shot.photo, run.boxes.get(shot.photo.name)
+        long_px = HIGH_PICTURE_PX if fruit is None else PICTURE_PX
+        try:
+            image_rgb = read_rgb(photo.path, min(long_px / max(photo.width, photo.height), 1.0))
+        except PhotoError as error:
+            looks.unreadable[photo.name] = str(error)
+            return None
+        scale = image_rgb.shape[1] / photo.width
+        mask = foliage_mask(image_rgb, (fruit or Boxes.of()).scaled(scale, scale), _widest_px(shot, fruit) * scale)
+        return image_rgb, mask, find_features(image_rgb, mask, photo.width, photo.height)
+
+    apart = min(stride(run.shots), LOOK_AHEAD)
+    for index, shot in enumerate(run.shots[:PHOTOS_A_TASK]):
+        if (own := opened(shot)) is None:
+            continue
+        image_rgb, mask, features = own
+        scale_xy = np.array(image_rgb.shape[1::-1]) / (shot.photo.width, shot.photo.height)
+        outlines = crown_outlines(image_rgb, mask, _widest_px(shot, run.boxes.get(shot.photo.name)) * scale_xy[0])
+        looks.outlines[shot.photo.name] = [replace(o, pixels_xy=o.pixels_xy / scale_xy) for o in outlines]
+        later = run.shots[index + apart : index + 1 + LOOK_AHEAD]
+        partner = next((other for other in later if far_enough_apart(shot, other)), None)
+        if partner and (other := opened(partner)) and (pair := tie(shot, partner, (features, other[2]))):
+            looks.ties.append(pair)
+    return looks
+
+
+def _widest_px(shot: Shot, fruit: Boxes | None) -> float:
+    if fruit is None and (shot.photo.height_m or 0) > WIDEST_CROWN_M:
+        return shot.camera.lens.focal_px * WIDEST_CROWN_M / (shot.photo.height_m or 1)
+    return WIDEST_CROWN_FRUIT * float(np.median(fruit.size_px)) if fruit else np.inf
