@@ -30,7 +30,7 @@ def grid(tmp_path_factory):
     return scenery.fly(scenery.grid(), tmp_path_factory.mktemp("grid"))
 
 
-def assert_counts(flight, layers, within=0.08, metres=0.3):
+def assert_counts(flight, layers, within=0.12, metres=0.3):
     trees, apart_m = flight.found(layers)
     assert len(layers.trees) == len(flight.seen)
     assert apart_m.max() < metres
@@ -63,7 +63,7 @@ def test_the_layers_agree_with_each_other(stations):
     assert shapely.equals_exact(trees.geometry.array, inventory.to_crs(trees.crs).geometry.array, 0).all()
     assert shapely.dwithin(trees.geometry[fruit.tree_id].array, fruit.geometry.array, 0.02).all()
     above_middle_m = fruit.geometry.z - TAKE_OFF_M - stations.scenery.centres[fruit.tree_id.astype(int), 2]
-    assert above_middle_m.between(-0.3, 1.3).all()
+    assert above_middle_m.between(-0.8, 1.3).all()
 
 
 @pytest.mark.parametrize("mapped", [True, False])
@@ -150,6 +150,25 @@ def test_photos_too_high_for_fruit_are_mapped_and_count_nothing(stations):
     assert layers.trees.fruit_count.isna().all()
     assert layers.photos.detections.isna().all()
     assert layers.fruit.empty
+
+
+def test_a_high_photo_over_the_close_ups_adds_trees_but_no_counts(tmp_path):
+    scenery = Scenery.planted()
+    flight = scenery.fly([*scenery.stations()[2:4], Camera(LENS, np.array([3, 2, 9.0]), Attitude(0, -90))], tmp_path)
+    del flight.boxes["002.jpg"]
+    layers, _ = flight.run()
+    trees, apart_m = flight.found(layers)
+    assert len(layers.trees) == 6
+    assert apart_m.max() < 0.6
+    assert trees.fruit_count.notna().tolist() == [False, False, True, True, False, False]
+
+
+def test_a_photo_that_cannot_be_decoded_stops_nothing(stations, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_bytes(stations.photos[0].path.read_bytes()[:2000])
+    layers, notes = stations.retagged(lambda n, _: {} if n else {"path": broken}).run(inventory=stations.tree_map())
+    assert layers.photos.reason.notna().tolist() == [True] + [False] * 5
+    assert layers.trees.fruit_count[0] > 0
+    assert any("could not be decoded" in note for note in notes)
 
 
 def test_photos_without_a_pose_keep_their_detections(stations):

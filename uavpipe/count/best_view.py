@@ -12,15 +12,15 @@ from uavpipe.boxes import Boxes
 from uavpipe.count.solids import Solids
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.crowns import Geometries
-from uavpipe.survey.views import View
+from uavpipe.survey.views import View, looks_down
 
 METHOD = "best_view"
 MAX_RANGES = 2.0  # a tree this many times farther than the photo's subject is background: its fruit may be too small
 PAST_THE_RIM = 0.4  # foliage is open, so a photo shows parts that face away from it by up to this cosine
 MIN_GAIN = 0.02  # a further photo is used only if it improves the view of a crown by this share
 MIN_COVERAGE = 0.6  # below this a tree has no count, unless a photo is aimed at it
-SQUARELY = 0.5  # cosine with the surface: a photo whose middle only grazes a crown is not aimed at it
-BACKGROUND_SIZE = 0.5  # of the usual box: a smaller one just beside a crown is on a tree behind it
+SQUARELY, GRAZING = 0.6, 0.1  # cosines with a crown's surface: rays within 0.8 radii of its middle, and at its rim
+BACKGROUND_SIZE = 0.5  # of the usual box: a smaller one at the rim of a crown is on a tree behind it
 FRUIT_RADII = 0.9  # fruit that can be seen hangs just inside the crown's surface
 
 
@@ -94,12 +94,19 @@ def _scenes(views: Sequence[View], crowns: Geometries, heights_m: Floats) -> lis
     return scenes
 
 
-def _aim(view: View, solids: Solids) -> NDArray[np.bool_]:
-    """Which solid, if any, is squarely in the middle of the photo."""
-    forward = view.camera.attitude.camera_to_world[:, 2]
-    (solid,), (on_ball,) = solids.meet(view.camera.position_m, forward[None])
-    along = solids.to_ball(forward[None])[:, 0]
-    return np.asarray((np.arange(len(solids)) == solid) & (-along @ on_ball > SQUARELY * np.linalg.norm(along, axis=1)))
+def _facing(solids: Solids, solid: NDArray[np.intp], on_ball: Floats, rays: Floats) -> Floats:
+    """The cosine at which each ray strikes the solid that it met; 0 for a miss, near or far."""
+    met, cosines = solid >= 0, np.zeros(len(rays))
+    along = solids[solid[met]].to_ball(rays[met, None])[:, 0]
+    cosines[met] = -(along * on_ball[met]).sum(axis=1) / np.linalg.norm(along, axis=1)
+    return cosines
+
+
+def _aim(view: View, solids: Solids) -> NDArray[np.intp]:
+    """The solid, if any, that is squarely in the middle of the photo."""
+    forward = view.camera.attitude.camera_to_world[None, :, 2]
+    solid, on_ball = solids.meet(view.camera.position_m, forward)
+    return solid[_facing(solids, solid, on_ball, forward) > SQUARELY]
 
 
 def _clarity(view: View, solids: Solids) -> NDArray[np.float16]:
@@ -137,12 +144,16 @@ def _share_out(offers: dict[int, NDArray[np.float16]]) -> NDArray[np.intp]:
 def _hits(
     number: int, view: View, fruit: Boxes, near: NDArray[np.intp], solids: Solids, owners: NDArray[np.intp]
 ) -> Hits:
-    solid, on_ball = solids.meet(view.camera.position_m, view.camera.pixel_to_ray(fruit.centre_xy))
+    rays = view.camera.pixel_to_ray(fruit.centre_xy)
+    solid, on_ball = solids.meet(view.camera.position_m, rays)
     hits = Hits(np.full(len(fruit), -1, np.intp), np.full((len(fruit), 3), np.nan), np.zeros(len(fruit), bool))
-    radii_away = np.linalg.norm(on_ball, axis=1).clip(1e-9)
-    met, on_ball = solid >= 0, on_ball / radii_away[:, None]
-    if (within := met & (radii_away < 1 + 1e-6)).any():
-        met &= within | (fruit.size_px >= BACKGROUND_SIZE * np.median(fruit.size_px[within]))
+    met = solid >= 0
+    # From the side, the rim of a crown is seen against the trees behind it.
+    sure = _facing(solids, solid, on_ball, rays) > (GRAZING if looks_down(view.camera) else SQUARELY)
+    for crown in np.unique(solid[sure]):
+        usual_px = np.median(fruit.size_px[sure & (solid == crown)])
+        met &= (solid != crown) | sure | (fruit.size_px >= BACKGROUND_SIZE * usual_px)
+    on_ball /= np.linalg.norm(on_ball, axis=1, keepdims=True).clip(1e-9)
     trees = hits.tree[met] = near[solid[met]]
     hits.points_m[met] = solids[solid[met]].to_world(FRUIT_RADII * on_ball[met, None])[:, 0]
     hits.counted[met] = owners[trees, KDTree(PARTS).query(on_ball[met])[1]] == number
