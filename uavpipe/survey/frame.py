@@ -94,7 +94,7 @@ def place(photos: Sequence[Photo]) -> Placement:
     placement = Placement(frame, {}, [], {})
     for photo in sorted(photos, key=lambda p: (p.name.rpartition("/")[0], str(p.taken), p.name)):
         if frame is None or photo.lon_lat is None:
-            placement.reasons[photo.name] = "no GPS position in its tags; use the camera's original files"
+            placement.reasons[photo.name] = "no GPS position in the tags; use the camera's original files"
             continue
         east_north_m = frame.to_metres(*photo.lon_lat)
         if not np.hypot(*east_north_m) <= MAX_SPREAD_M:
@@ -105,9 +105,9 @@ def place(photos: Sequence[Photo]) -> Placement:
         altitude_m = take_off_m + (photo.height_m or 0.0) if photo.altitude_m is None else photo.altitude_m
         position_m = placement.positions_m[photo.name] = np.append(east_north_m, altitude_m)
         if photo.attitude is None:
-            placement.reasons[photo.name] = "no gimbal angles in its tags; fly a camera that records them"
+            placement.reasons[photo.name] = "no gimbal angles in the tags; fly a camera that records them"
         elif photo.lens is None:
-            placement.reasons[photo.name] = "no focal length in its tags; use the camera's original files"
+            placement.reasons[photo.name] = "no focal length in the tags; use the camera's original files"
         else:
             attitude = replace(photo.attitude, yaw_deg=photo.attitude.yaw_deg + frame.north_deg(*photo.lon_lat))
             placement.shots.append(Shot(photo, Camera(photo.lens, position_m, attitude)))
