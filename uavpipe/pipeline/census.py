@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
 from uavpipe.count.layers import Layers
+from uavpipe.errors import InputError
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.detection import DetectionStage
 from uavpipe.pipeline.intake import default_out, take_in
 from uavpipe.pipeline.label_files import import_detections
-from uavpipe.pipeline.mapping import check_crs, check_inventory, map_flight
+from uavpipe.pipeline.mapping import check_inventory, map_flight
 from uavpipe.pipeline.outcome import Outcome, counted
 from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.trust import describe_model
@@ -33,7 +37,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
     out = settings.out or default_out(folder)
     model = None if settings.detections else find_model(settings.model)
     record = Record("run", folder, settings, model)
-    check_crs(settings.crs)
+    _check_crs(settings.crs)
     with Cluster(settings) as cluster:
         with record.timing("reading"):
             inventory = settings.trees and read_trees(
@@ -72,6 +76,15 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
         out=out,
         geopackage=published.geopackage,
     )
+
+
+def _check_crs(name: str | None) -> None:
+    try:
+        crs = CRS(name or "EPSG:4326")
+    except CRSError:
+        raise InputError(f"--crs {name}: not a known CRS; give a code such as EPSG:4547") from None
+    if not (crs.is_projected or crs.is_geographic):
+        raise InputError(f"--crs {name}: not a CRS for maps; give a projected or geographic one, such as EPSG:4547")
 
 
 def _headline(layers: Layers, photos: int) -> str:

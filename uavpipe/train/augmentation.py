@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ultralytics.utils.instance import Instances
 
 # Shares of the tiles. Hue is turned freely on some, since the next crop's fruit has another colour.
-RECOLOUR, EXPOSE, BLUR, SHAKE = 0.2, 0.5, 0.15, 0.08
+RECOLOUR, EXPOSE, BLUR, SHAKE, COMPRESS = 0.2, 0.5, 0.15, 0.08, 0.15
 
 
 def vary_tile(sample: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def vary_tile(sample: dict[str, Any]) -> dict[str, Any]:
         old = sample["instances"]
         old.convert_bbox("xywh")
         sample["instances"] = Instances(old.bboxes[:, [1, 0, 3, 2]], old.segments, normalized=old.normalized)
-    for share, change in ((RECOLOUR, _recolour), (EXPOSE, _expose), (BLUR, _blur), (SHAKE, _shake)):
+    for share, change in ((RECOLOUR, _recolour), (EXPOSE, _expose), (BLUR, _blur), (SHAKE, _shake), (COMPRESS, _compress)):
         if random.random() < share:
             image = change(image)
     sample["img"] = image
@@ -47,3 +47,9 @@ def _blur(image_bgr: NDArray[np.uint8]) -> Any:
 def _shake(image_bgr: NDArray[np.uint8]) -> Any:
     length_px = random.choice((3, 5))
     return cv2.blur(image_bgr, random.choice(((length_px, 1), (1, length_px))))
+
+
+def _compress(image_bgr: NDArray[np.uint8]) -> Any:
+    """A hard-pressed JPEG has blocks of false colour, just the size of a fruit."""
+    _, jpeg = cv2.imencode(".jpg", image_bgr, [cv2.IMWRITE_JPEG_QUALITY, random.randint(10, 60)])
+    return cv2.imdecode(jpeg, cv2.IMREAD_COLOR)

@@ -1,6 +1,7 @@
 """One training, from DATA.yaml to model.safetensors."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from uavpipe.train.trainer import Trainer
 from uavpipe.weights import Card, Model, find_model, shipped_models, write_model
 
 FRUIT_PX = 24.0  # for a new model: twice the NWD's scale, and three cells of the finest output
+SLICING_THREADS = 4  # each holds one decoded photo
 INTERIM_SCORE = 0.3  # stands in the card until the threshold is measured, so that a stopped training leaves a model
 
 
@@ -83,12 +85,14 @@ def _slice(
 ) -> list[tuple[Example, float]]:
     """Write a split's tiles, and return the examples that could be read with their scales. The rest join `skipped`."""
     usable = []
-    for example, scale in zip(examples, choose_scales(examples, card.fruit_px), strict=True):
-        try:
-            write_tiles(example, scale, folder, split)
-            usable.append((example, scale))
-        except PhotoError as error:
-            skipped.append(Skipped(example.photo.name, str(error)))
+    with ThreadPoolExecutor(SLICING_THREADS) as pool:
+        jobs = list(zip(examples, choose_scales(examples, card.fruit_px), strict=True))
+        for job, done in zip(jobs, [pool.submit(write_tiles, *job, folder, split) for job in jobs], strict=True):
+            try:
+                done.result()
+                usable.append(job)
+            except PhotoError as error:
+                skipped.append(Skipped(job[0].photo.name, str(error)))
     if not any(len(example.labels) for example, _ in usable):
         raise InputError(f"{skipped[-1].name}: {skipped[-1].reason} (no labelled photo is left in `{split}`)")
     return usable

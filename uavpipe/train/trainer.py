@@ -22,7 +22,7 @@ RECIPE = {
     "cos_lr": True,
     "momentum": 0.937,
     "warmup_momentum": 0.8,
-    "scale": (0.45, 1.65),
+    "scale": (0.35, 1.55),
     "flipud": 0.5,
     "hsv_h": 0.03,
     "close_mosaic": 0,
