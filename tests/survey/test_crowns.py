@@ -39,6 +39,12 @@ def test_inside_a_regular_orchard_only_rtk_is_sure(rtk):
     assert fit.ambiguous != rtk
 
 
+def test_two_batteries_with_different_errors_do_not_shift_the_ids():
+    errors_m = np.repeat([(0, 0), (1.1, 0.4)], 6, axis=0)
+    fit = fit_to_map(discs(lattice(3, 4) + errors_m), discs(lattice(3, 4)), rtk=False)
+    assert np.linalg.norm(fit.offset_m) < 1.2
+
+
 def test_a_lone_crown_is_not_dragged_onto_the_next_tree():
     assert not fit_to_map(discs([(2.8, 0)]), discs([(0, 0)]), rtk=False).offset_m.any()
 

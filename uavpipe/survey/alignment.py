@@ -40,7 +40,8 @@ def fit_to_map(found: Geometries, mapped: Geometries, *, rtk: bool) -> Fit:
         return Fit(np.zeros(2))
     found_m, mapped_m = centres(found), centres(mapped)
     index = KDTree(mapped_m)
-    close_m = min(float(np.median(radii(found))), float(np.median(spacings(mapped_m))) / 3)
+    # As loose as `snap`: two batteries have two errors, and the right shift must match the trees of both.
+    close_m = float(min(SNAP_RADII * np.median(radii(found)), np.median(spacings(mapped_m)) / 2))
     reach_m = MAX_OFFSET_M[rtk]
     in_reach = np.flatnonzero(index.query(found_m)[0] < reach_m)
     if not len(in_reach):
@@ -53,7 +54,7 @@ def fit_to_map(found: Geometries, mapped: Geometries, *, rtk: bool) -> Fit:
         return Fit(np.zeros(2))
     good_m = offsets_m[matches > matches.max() - CLEAR_LEAD]
     offset_m = good_m[np.linalg.norm(good_m, axis=1).argmin()]
-    rivals = np.linalg.norm(good_m - offset_m, axis=1) > 2 * close_m
+    rivals = np.linalg.norm(good_m - offset_m, axis=1) > 1.5 * close_m  # trees are two or more apart
     # With too few trees to make a pattern, a crown a whole tree away is a neighbour that the map lacks.
     if matches.max() <= CLEAR_LEAD and np.linalg.norm(offset_m) > MAX_OFFSET_M[True]:
         return Fit(np.zeros(2))
@@ -62,7 +63,7 @@ def fit_to_map(found: Geometries, mapped: Geometries, *, rtk: bool) -> Fit:
 
 def _settle(found_m: Floats, index: KDTree, offset_m: Floats, close_m: float) -> tuple[Floats, int]:
     """A trial shift, improved by the crowns that it brings close to trees, and how many trees those are."""
-    for _ in range(2):
+    for _ in range(3):
         distances_m, tree = index.query(found_m + offset_m)
         if (close := distances_m < close_m).any():
             offset_m = np.median(index.data[tree[close]] - found_m[close], axis=0)
