@@ -68,7 +68,7 @@ class Boxes:
     def clipped(self, width: float, height: float) -> Boxes:
         """Cut to the picture, without the boxes that have no area left."""
         inside = replace(self, xyxy=self.xyxy.clip(0, np.array([width, height, width, height], np.float32)))
-        return inside[(inside.extent_xy > 0).all(axis=1)]
+        return inside[inside.extent_xy.min(axis=1) > 0]
 
     def overlaps(self, other: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
         """Own rows, the other's rows and the IoU of every pair of boxes that touch, without comparing all pairs."""

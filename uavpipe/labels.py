@@ -17,6 +17,11 @@ MAX_SHARE = 1.5
 
 def read_labels(path: Path, width: int, height: int) -> Boxes:
     """Boxes in pixels, cut to the picture. Boxes with no area are dropped, and a missing score is 1."""
+    return read_uncut_labels(path, width, height).clipped(width, height)
+
+
+def read_uncut_labels(path: Path, width: int, height: int) -> Boxes:
+    """One box in pixels for each line, even if it has no area or lies outside the picture."""
     if path.stat().st_size > MAX_FILE_MB * 2**20:
         raise InputError(f"{path}: larger than {MAX_FILE_MB} MB; check that it holds the boxes of one photo")
     try:
@@ -27,7 +32,7 @@ def read_labels(path: Path, width: int, height: int) -> Boxes:
     table = np.array(rows).reshape(-1, 6)
     centre, half = table[:, 1:3], table[:, 3:5] / 2
     xyxy = np.hstack([centre - half, centre + half]) * (width, height, width, height)
-    return Boxes.of(xyxy, table[:, 5], table[:, 0]).clipped(width, height)
+    return Boxes.of(xyxy, table[:, 5], table[:, 0])
 
 
 def write_labels(path: Path, boxes: Boxes, width: int, height: int, *, scores: bool = True) -> None:

@@ -1,11 +1,19 @@
-"""Keeping the libraries off the network."""
+"""Keeping the libraries off the network, off the terminal and out of the user's settings."""
 
 import os
 
+from platformdirs import user_cache_dir
+
 
 def silence_libraries() -> None:
-    """Stop ultralytics and OpenVINO from sending events, looking up hosts and installing packages.
+    """Stop ultralytics and OpenVINO from sending events, looking up hosts, installing packages and printing.
 
     They read these variables when they are imported, so each package that imports them calls this first.
     """
-    os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", OPENVINO_TELEMETRY_OPTOUT="1")
+    os.environ.update(
+        YOLO_OFFLINE="true",
+        YOLO_AUTOINSTALL="false",
+        YOLO_VERBOSE="false",
+        YOLO_CONFIG_DIR=user_cache_dir("uavpipe"),  # it writes a settings file on import
+        OPENVINO_TELEMETRY_OPTOUT="1",
+    )

@@ -22,7 +22,7 @@ CARD_KEY = "uavpipe"
 class Card(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    format_version: int = Field(FORMAT_VERSION, le=FORMAT_VERSION)
+    format_version: int = Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
     architecture: str
     classes: tuple[str, ...] = Field(min_length=1)
     fruit_px: float = Field(ge=4, le=128)  # the size at which the model reads fruit best

@@ -55,5 +55,7 @@ def _converted(model: Model) -> Path:
             done = subprocess.run(command, capture_output=True, text=True, errors="replace")
             if done.returncode:
                 cause = (done.stderr.strip() or f"exit code {done.returncode}").splitlines()[-1]
+                if refusal := cause.partition("uavpipe.errors.InputError: ")[2]:
+                    raise InputError(refusal)
                 raise InputError(f"{model.source}: could not be prepared for this CPU ({cause})")
     return graph

@@ -58,7 +58,7 @@ def probe_fruit_px(image_rgb: NDArray[np.uint8], detector: Detector) -> float | 
         return None
     # A level too coarse shows only the largest fruit, so the one nearest the model's own size is the judge.
     size_px, shrink = min(believed, key=lambda level: abs(math.log(level[0] / card.fruit_px)))
-    return size_px * shrink
+    return float(size_px * shrink)
 
 
 def _sure(boxes: Boxes, card: Card) -> Boxes:

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 from ultralytics.nn.modules import Conv
-from ultralytics.nn.tasks import DetectionModel
+from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 from ultralytics.utils.torch_utils import initialize_weights
 
 from uavpipe.errors import InputError
@@ -35,11 +35,13 @@ ARCHITECTURES = {
 class Network(DetectionModel):
     """YOLOv5 with SPD-Conv for every strided convolution, attention on each output of the neck, and the NWD loss."""
 
+    model: Any  # the layers in order, each with ultralytics' wiring
+
     def __init__(self, architecture: str, classes: int) -> None:
         if architecture not in ARCHITECTURES:
             raise InputError(f"{architecture}: no such architecture; use {' or '.join(ARCHITECTURES)}, or upgrade")
         design = ARCHITECTURES[architecture]
-        super().__init__(design.base, nc=classes, verbose=False)
+        super().__init__(yaml_model_load(design.base) | {"nc": classes}, verbose=False)
         for index, layer in enumerate(self.model):
             if isinstance(layer, Conv) and layer.conv.stride == (2, 2):
                 self.swap(index, spd_conv(layer, design.spd_kernel if index else design.stem_kernel))
@@ -75,4 +77,6 @@ def load_network(model: Model) -> Network:
     network = Network(model.card.architecture, len(model.card.classes))
     if network.inherit(model) < 1:
         raise InputError(f"{model.path}: its tensors do not fit {model.card.architecture}; copy or train it again")
+    if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
+        raise InputError(f"{model.path}: its tensors are damaged; copy or train it again")
     return network.eval()

@@ -20,7 +20,13 @@ def vary_tile(sample: dict[str, Any]) -> dict[str, Any]:
         old = sample["instances"]
         old.convert_bbox("xywh")
         sample["instances"] = Instances(old.bboxes[:, [1, 0, 3, 2]], old.segments, normalized=old.normalized)
-    for share, change in ((RECOLOUR, _recolour), (EXPOSE, _expose), (BLUR, _blur), (SHAKE, _shake), (COMPRESS, _compress)):
+    for share, change in (
+        (RECOLOUR, _recolour),
+        (EXPOSE, _expose),
+        (BLUR, _blur),
+        (SHAKE, _shake),
+        (COMPRESS, _compress),
+    ):
         if random.random() < share:
             image = change(image)
     sample["img"] = image

@@ -8,7 +8,7 @@ from uavpipe.boxes import Boxes
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.folder import find_photos, read_photo
 from uavpipe.flight.photo import Photo, Skipped
-from uavpipe.labels import MAX_CLASSES, read_labels
+from uavpipe.labels import MAX_CLASSES, read_uncut_labels
 from uavpipe.settings import read_yaml
 
 SET_ASIDE_SHARE = 0.15
@@ -36,7 +36,7 @@ class Dataset:
     def read(self, split: str) -> Split:
         if split not in self.sources:
             raise InputError(f"{self.path}: it has no `{split}`; add that key, with the folder of its photos")
-        examples, skipped, without_labels = [], [], 0
+        examples, skipped, without_labels, dropped = [], [], 0, 0
         for path in (path for source in self.sources[split] for path in _photo_paths(source)):
             try:
                 photo = read_photo(path, str(path))
@@ -45,16 +45,22 @@ class Dataset:
                 continue
             labels_path = _labels_path(path)
             without_labels += not labels_path.exists()
-            examples.append(Example(photo, self._labels(labels_path, photo) if labels_path.exists() else Boxes.of()))
+            written = self._labels(labels_path, photo) if labels_path.exists() else Boxes.of()
+            labels = written.clipped(photo.width, photo.height)
+            dropped += len(written) - len(labels)
+            examples.append(Example(photo, labels))
         if not any(len(example.labels) for example in examples):
             raise InputError(
                 f"{self.path}: no photo of `{split}` has a box; for images/a.jpg, put YOLO text in labels/a.txt"
             )
-        note = f"In `{split}`, {without_labels} photos have no label file, and were taken to show no fruit."
-        return Split(examples, skipped, [note] if without_labels else [])
+        remarks = (
+            (without_labels, "photos have no label file, and were taken to show no fruit"),
+            (dropped, "boxes have no area inside their photo, and were dropped"),
+        )
+        return Split(examples, skipped, [f"In `{split}`, {count} {remark}." for count, remark in remarks if count])
 
     def _labels(self, path: Path, photo: Photo) -> Boxes:
-        labels = read_labels(path, photo.width, photo.height)
+        labels = read_uncut_labels(path, photo.width, photo.height)
         if (highest := labels.class_id.max(initial=0)) >= len(self.classes):
             raise InputError(
                 f"{path}: class {highest} is not among the `names` of {self.path}; add it or mend the file"
@@ -65,7 +71,7 @@ class Dataset:
 def read_dataset(path: Path) -> Dataset:
     content = {str(key).lower(): value for key, value in read_yaml(path).items()}
     content.setdefault("val", content.get("validation"))
-    root = path.parent / str(content.get("path") or "")
+    root = path.parent / Path(str(content.get("path") or "")).expanduser()
     sources = {}
     for split in ("train", "val", "test"):
         if named := content.get(split):

@@ -19,6 +19,7 @@ from uavpipe.settings import TrainSettings
 from uavpipe.storage import set_aside
 from uavpipe.train.datasets import Example, read_dataset, separate
 from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
+from uavpipe.train.progress import showing_progress
 from uavpipe.train.slicing import choose_scales, write_tiles
 from uavpipe.train.trainer import Trainer
 from uavpipe.weights import Card, Model, find_model, shipped_models, write_model
@@ -69,7 +70,8 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
         if path.exists():
             notes.append(f"The earlier model was kept as {set_aside(path)}.")
         trainer = Trainer(network, card, Path(folder), path, settings, device, cores)
-        trainer.train()
+        with showing_progress():
+            trainer.train()
         trainer.csv.replace(settings.out / "training.csv")
 
     detector = Detector(TorchRuntime(find_model(str(path)), device), card)

@@ -73,7 +73,8 @@ def unbiased_threshold(found: Sequence[Boxes], labelled: Sequence[Boxes]) -> flo
     """The score at which as many boxes are kept as there are labels."""
     scores = np.append(np.sort(Boxes.join(found).score)[::-1], 0)
     last = min(max(sum(map(len, labelled)), 1), len(scores)) - 1
-    return round(float(np.clip(scores[last], *THRESHOLD_RANGE)), 3)
+    rounded_down = np.floor(np.float32(scores[last]) * 1000)  # rounding up would lose the last box
+    return float(np.clip(float(rounded_down) / 1000, *THRESHOLD_RANGE))
 
 
 def _average_precision(hits_best_first: NDArray[np.bool_], labels: int) -> float:

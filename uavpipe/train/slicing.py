@@ -41,9 +41,7 @@ def write_tiles(example: Example, scale: float, folder: Path, split: str) -> Non
     (folder / "images" / split).mkdir(parents=True, exist_ok=True)
     for number, tile in enumerate(plan_tiles(width, height, OVERLAP_PX, TILE_PX)):
         name = f"{example.photo.digest[:20]}_{number}"
-        inside = (np.minimum(labels.xyxy, np.tile(tile[2:], 2))[:, 2:] - np.maximum(labels.xyxy[:, :2], tile[:2])).clip(
-            0
-        )
+        inside = (np.minimum(labels.xyxy[:, 2:], tile[2:]) - np.maximum(labels.xyxy[:, :2], tile[:2])).clip(0)
         kept = labels[inside.prod(axis=1) >= MIN_SHARE_IN_TILE * labels.extent_xy.prod(axis=1)]
         kept = kept.shifted(-tile[0], -tile[1]).clipped(*(tile[2:] - tile[:2]))
         picture = Image.fromarray(cut_tile(image_rgb, tile, TILE_PX))

@@ -37,6 +37,9 @@ OPTIMIZERS = {
 class Trainer(DetectionTrainer):
     """Trains on `folder`/{images,labels}/{train,val}, and keeps the best weights so far in `best_path`."""
 
+    model: Any
+    loss: Any
+
     def __init__(
         self,
         network: Network,
@@ -72,7 +75,7 @@ class Trainer(DetectionTrainer):
         }
         super().__init__(overrides=RECIPE | OPTIMIZERS[settings.optimizer] | options)
         self.callbacks = get_default_callbacks()  # the validator would share the reporting ones
-        self.model = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = network.to(memory_format=torch.channels_last)
         torch.set_num_threads(cores if device == "cpu" else 1)
 
     def run_callbacks(self, event: str) -> None:

@@ -1,0 +1,148 @@
+"""The network is replaced by a finder of red discs, so that each right answer is known to the pixel."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.anchors import decode
+from uavpipe.detect.detector import Detector
+from uavpipe.detect.photos import detect_at, detect_from
+from uavpipe.detect.seams import merge_tiles, overlap_for, suppress
+from uavpipe.detect.tiles import MAX_SIDE_PX, cut_tile, plan_tiles
+from uavpipe.flight.folder import read_photo
+from uavpipe.weights import Card
+
+
+class Discs:
+    name = "discs"
+
+    def __call__(self, tiles_rgb):
+        assert len({tile.shape for tile in tiles_rgb}) == 1
+        assert tiles_rgb[0].shape[0] % 32 == tiles_rgb[0].shape[1] % 32 == 0
+        masks = (cv2.inRange(tile, (128, 0, 0), (255, 80, 80)) for tile in tiles_rgb)
+        found = (cv2.connectedComponentsWithStats(mask)[2][1:] for mask in masks)
+        return [Boxes.of(np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:4]]), 0.9) for xywh in found]
+
+
+DETECTOR = Detector(Discs(), Card(architecture="discs", classes=("fruit",), fruit_px=24, score=0.3, trained_on=""))
+OVERLAP_PX = overlap_for(DETECTOR.largest_px)
+
+
+def draw(width, height, centres, radius=12):
+    image_rgb = np.zeros((height, width, 3), np.uint8)
+    for centre in centres:
+        cv2.circle(image_rgb, centre, radius, (255, 0, 0), -1)
+    return image_rgb, sorted([x - radius, y - radius, x + radius + 1, y + radius + 1] for x, y in centres)
+
+
+def corners(boxes):
+    return sorted(boxes.xyxy.tolist())
+
+
+@given(st.integers(1, 9000), st.integers(1, 9000), st.integers(0, 366))
+@example(300, 200, OVERLAP_PX)
+@example(640, 640, OVERLAP_PX)
+@example(641, 641, OVERLAP_PX)
+@example(1089, 1088, OVERLAP_PX)
+@example(8000, 6000, OVERLAP_PX)
+@example(1, 1, OVERLAP_PX)
+def test_equal_tiles_cover_the_picture_and_none_is_spare(width, height, overlap_px):
+    tiles = plan_tiles(width, height, overlap_px)
+    spans = [np.unique(tiles[:, axis::2], axis=0) for axis in (0, 1)]
+    assert len(np.unique(tiles, axis=0)) == len(tiles) == len(spans[0]) * len(spans[1])
+    for (starts, ends), length in zip((span.T for span in spans), (width, height), strict=True):
+        assert (starts[0], ends[-1]) == (0, length)
+        assert len(set(ends - starts)) == 1 and ends[0] <= MAX_SIDE_PX
+        assert (ends[:-1] - starts[1:] >= overlap_px).all()
+        assert len(starts) == 1 or (len(starts) - 1) * (MAX_SIDE_PX - overlap_px) + overlap_px < length
+
+
+def test_a_tile_is_padded_at_the_right_and_bottom():
+    tile = cut_tile(np.ones((50, 50, 3), np.uint8), np.array([10, 5, 50, 25]))
+    assert tile.shape == (32, 64, 3)
+    assert (tile[:20, :40] == 1).all() and (tile[20:] == 114).all() and (tile[:, 40:] == 114).all()
+
+
+@pytest.mark.parametrize(("height", "radius"), [(96, 12), (96, 32), (1100, 12)], ids=["seam", "largest", "corner"])
+def test_a_sliding_fruit_is_always_one_whole_box(height, radius):
+    tiles = plan_tiles(1100, height, OVERLAP_PX)
+    assert len(tiles) == (4 if height == 1100 else 2)
+    for x in range(int(tiles[-1, 0]) - radius - 2, int(tiles[0, 2]) + radius + 2):
+        image_rgb, expected = draw(1100, height, [(x, x if height == 1100 else 48)], radius)
+        assert corners(DETECTOR(image_rgb)) == expected, x
+
+
+@pytest.mark.parametrize("radius", [33, 34, 36, 45, 70, 120])
+def test_a_fruit_too_large_for_the_overlap(radius):
+    for x in range(900, 1200, 3):  # these two tiles overlap by no more than they must
+        image_rgb, expected = draw(2 * MAX_SIDE_PX - OVERLAP_PX, 256, [(x, 128)], radius)
+        np.testing.assert_allclose(corners(DETECTOR(image_rgb)), expected, atol=4, err_msg=str(x))
+
+
+@given(st.integers(70, 5000), st.integers(70, 5000))
+def test_seams_neither_lose_nor_double_a_fruit(width, height):
+    rng = np.random.default_rng([width, height])
+    origins = np.mgrid[0 : width - 66 : 67, 0 : height - 66 : 67].reshape(2, -1).T
+    sides = rng.integers(6, 67, origins.shape)
+    origins = origins + rng.integers(0, 67 - sides)
+    fruit = Boxes.of(np.hstack([origins, origins + sides]))
+    tiles = rng.permutation(plan_tiles(width, height, OVERLAP_PX))
+    found = [fruit.shifted(*-tile[:2]).clipped(*tile[2:] - tile[:2]) for tile in tiles]
+    assert corners(merge_tiles(found, tiles, width, height)) == corners(fruit)
+
+
+def test_neighbours_stay_apart_and_no_box_grows():
+    pair = Boxes.of([[100, 100, 130, 130], [118, 104, 136, 122]], [0.9, 0.8])
+    chain = Boxes.of([[x, 0, x + 30, 30] for x in range(0, 100, 20)], 0.9)
+    for boxes in (pair, chain):
+        assert corners(suppress(boxes)) == corners(boxes)
+    twice = Boxes.of([[0, 0, 30, 30], [1, 1, 31, 31]], [0.6, 0.9], [0, 1])
+    assert corners(suppress(twice)) == [[1, 1, 31, 31]]
+
+
+@pytest.mark.parametrize(("width", "height"), [(300, 200), (640, 640), (641, 641)])
+def test_fruit_in_the_corners_of_a_picture(width, height):
+    image_rgb, expected = draw(width, height, [(x, y) for x in (12, width - 13) for y in (12, height - 13)])
+    assert corners(DETECTOR(image_rgb)) == expected
+
+
+def test_50000_fruit_in_a_48_mp_photo():
+    image_rgb, expected = draw(8000, 6000, [(16 + 32 * x, 15 + 30 * y) for x in range(250) for y in range(200)])
+    assert corners(DETECTOR(image_rgb)) == expected
+
+
+def test_900_fruit_in_one_tile():
+    anchors = np.array([120 * y + x for y in range(0, 120, 4) for x in range(0, 120, 4)])
+    assert len(decode(anchors, np.ones((900, 5), np.float32), 960, 960)) == 900
+
+
+def test_decoding_by_hand():
+    # A 64 by 32 tile has 32 anchors at stride 8, then 8 at 16, then 2 at 32.
+    rows = np.array([[1, 0.5, 1, 1.5, 0, -1], [0.5, 0.5, 0.5, 0.5, -2, np.log(3)]], np.float32)
+    boxes = decode(np.array([9, 41]), rows, 64, 32)
+    assert boxes.xyxy.tolist() == [[32, 0, 64, 32], [4, 8, 20, 24]]
+    assert (boxes.score.tolist(), boxes.class_id.tolist()) == (pytest.approx([0.75, 0.5]), [1, 0])
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 3000), (3000, 2), (31, 33)])
+@pytest.mark.parametrize("scale", [1 / 32, 2])
+def test_tiny_pictures_have_no_fruit(tmp_path, size, scale):
+    Image.new("RGB", size).save(tmp_path / "a.png")
+    boxes, used = detect_from(read_photo(tmp_path / "a.png", "a"), DETECTOR, scale)
+    assert (len(boxes), used) == (0, scale)
+
+
+@pytest.mark.parametrize(("orientation", "undo"), [(1, 0), (3, 2), (6, 1), (8, 3)])
+@pytest.mark.parametrize("scale", [0.5, 1])
+def test_boxes_are_in_the_upright_photo(tmp_path, orientation, undo, scale):
+    upright_rgb, expected = draw(300, 200, [(50, 40)], 20)
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(np.rot90(upright_rgb, undo)).save(tmp_path / "a.jpg", exif=exif, quality=98, subsampling=0)
+    assert ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")).getpixel((50, 40))[0] > 200
+    boxes = detect_at(read_photo(tmp_path / "a.jpg", "a"), DETECTOR, scale)
+    np.testing.assert_allclose(corners(boxes), expected, atol=2)

@@ -1,0 +1,122 @@
+import random
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from ultralytics.utils.instance import Instances
+
+from uavpipe.boxes import Boxes
+from uavpipe.flight.folder import read_photo
+from uavpipe.flight.pixels import read_rgb
+from uavpipe.labels import read_labels, write_labels
+from uavpipe.networks.inference import InferenceNetwork
+from uavpipe.networks.zoo import Network
+from uavpipe.settings import DEFAULT_MODEL, TrainSettings
+from uavpipe.train import augmentation
+from uavpipe.train.datasets import Example
+from uavpipe.train.fitting import train
+from uavpipe.train.slicing import TILE_PX, choose_scales, write_tiles
+from uavpipe.weights import find_model
+
+
+def paint(width, height, labels):
+    image_rgb = np.zeros((height, width, 3), np.uint8)
+    for left, top, right, bottom in labels.xyxy.astype(int):
+        image_rgb[top:bottom, left:right] = (255, 0, 0)
+    return image_rgb
+
+
+@pytest.mark.parametrize("scale", [0.25, 2**-0.5, 2])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_slicing_keeps_labels_on_their_fruit(tmp_path, scale, orientation):
+    labels = Boxes.of([[x, y, x + 40, y + 32] for x in range(10, 660, 90) for y in range(20, 460, 70)])
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(np.rot90(paint(700, 500, labels), orientation == 6)).save(tmp_path / "a.jpg", exif=exif, quality=98)
+    write_tiles(Example(read_photo(tmp_path / "a.jpg", "a"), labels), scale, tmp_path, "train")
+    kept = 0
+    for path in (tmp_path / "images/train").iterdir():
+        red = read_rgb(path)[..., 0] > 150
+        boxes = read_labels(tmp_path / f"labels/train/{path.stem}.txt", TILE_PX, TILE_PX)
+        kept += len(boxes)
+        assert red.shape == (TILE_PX, TILE_PX)
+        for left, top, right, bottom in boxes.xyxy.round().astype(int):
+            assert red[top + 1 : bottom - 1, left + 1 : right - 1].mean() > 0.95
+    assert kept >= len(labels)
+
+
+def test_only_a_large_photo_gets_a_scale_of_its_own():
+    def example(side_px, fruit_px, count):
+        return Example(SimpleNamespace(width=side_px, height=side_px), Boxes.of([[0, 0, fruit_px, fruit_px]] * count))
+
+    photos = [
+        example(4000, 48, 9),
+        example(4000, 60, 1),
+        example(4000, 192, 1),
+        example(500, 192, 1),
+        example(4000, 1, 0),
+    ]
+    assert choose_scales(photos, 24) == [0.5, 0.5, 0.125, 0.5, 0.5]
+
+
+def test_varying_a_tile_keeps_labels_on_their_fruit():
+    random.seed(0)
+    seen = set()
+    for _ in range(60):
+        image = np.zeros((64, 64, 3), np.uint8)
+        image[4:20, 30:60] = 255
+        instances = Instances(np.array([[30, 4, 60, 20]], np.float32), np.zeros((0, 1000, 2)), None, "xyxy", False)
+        varied = augmentation.vary_tile({"img": image, "instances": instances})
+        varied["instances"].convert_bbox("xyxy")
+        box = varied["instances"].bboxes[0].tolist()
+        ys, xs = np.nonzero(varied["img"].mean(axis=2) > 128)
+        assert box == pytest.approx([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], abs=2)
+        seen.add(tuple(box))
+    assert seen == {(30, 4, 60, 20), (4, 30, 20, 60)}
+
+
+def test_new_classes_keep_nearly_all_of_the_weights():
+    assert 0.99 < Network(DEFAULT_MODEL, 3).inherit(find_model(DEFAULT_MODEL)) < 1
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_short_training(tmp_path, capfd):
+    data, out = tmp_path / "data", tmp_path / "out"
+    (data / "images").mkdir(parents=True)
+    for number in range(5):
+        labels = Boxes.of([[x, 20 + 30 * number, x + 24, 44 + 30 * number] for x in (30, 130, 230)])
+        path = data / f"images/{number}.jpg"
+        Image.fromarray(paint(300, 200, labels)).save(path)
+        path.write_bytes(path.read_bytes() + b"\0")  # ultralytics would save such a file again, without its tags
+        write_labels(data / f"labels/{number}.txt", labels, 300, 200, scores=False)
+    (data / "data.yaml").write_text("train: images\nnames: [apple]")
+    out.mkdir()
+    (out / "model.safetensors").write_bytes(b"earlier")
+    before = contents(data)
+
+    settings = TrainSettings(out=out, model="yolov5n-spd-ca-nwd", epochs=1, batch=2, device="cpu")
+    trained = train(data / "data.yaml", settings, 1)
+
+    printed = capfd.readouterr()
+    assert printed.out == "" and "1/1" in printed.err
+    assert contents(data) == before
+    assert {path.name for path in out.iterdir()} == {"model.safetensors", "model.earlier-1.safetensors", "training.csv"}
+    assert (out / "model.earlier-1.safetensors").read_bytes() == b"earlier"
+    assert (trained.model.card.architecture, trained.model.card.classes) == (settings.model, ("apple",))
+    assert (trained.validation.photos, trained.validation.labels) == (1, 3)
+
+    code = (
+        "import sys, torch; from uavpipe.networks.inference import InferenceNetwork;"
+        "from uavpipe.weights import find_model; network = InferenceNetwork(find_model(sys.argv[1]));"
+        "print(*network(torch.full((1, 32, 32, 3), 200)).flatten().tolist())"
+    )
+    there = subprocess.run([sys.executable, "-c", code, trained.model.source], capture_output=True, check=True)
+    here = InferenceNetwork(trained.model)(torch.full((1, 32, 32, 3), 200))
+    np.testing.assert_allclose(np.array(there.stdout.split(), float), here.flatten(), atol=1e-4)
