@@ -15,12 +15,13 @@ DEFAULT_MODEL = "yolov5s-spd-ca-nwd"
 TYPICAL_FRUIT_MM = 30.0  # Camellia oleifera runs from 15 to 45
 SMALLEST_FRUIT_PX = 6.0  # below this a fruit cannot be told from a speck
 MAX_CONFIG_KB = 256
+RIVALS = {"scale": "fruit_px", "fruit_px": "scale", "workers": "scheduler", "scheduler": "workers"}
 
 Options = TypeVar("Options", bound=BaseModel)
 
 
 class ModelSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     model: str = Field(DEFAULT_MODEL, description="A model's name, or a .safetensors file from `uavpipe train`.")
     device: str = Field("auto", description="auto, cpu, cuda, or cuda:N for one card.")
@@ -93,6 +94,26 @@ class TrainSettings(ModelSettings):
     trained_on: str | None = Field(None, description="What the photos show. Stored, and quoted after each run.")
 
 
+class _Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice, where PyYAML would let the last one win."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+class _TextLoader(_Loader):
+    """Leaves values as typed, like flags. To YAML, a folder named 2026.10 is 2026.1, and 010 is 8."""
+
+
+for _tag in ("bool", "int", "float", "timestamp"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -103,6 +124,7 @@ def settle(kind: type[Options], config: str | Path | None, options: Mapping[str,
     if isinstance(given.get("model"), Path):
         given["model"] = str(given["model"])
     stored = _read_config(Path(config), kind) if config else {}
+    stored = {name: value for name, value in stored.items() if RIVALS.get(name) not in given}
     try:
         return kind.model_validate(stored | given)
     except ValidationError as error:
@@ -124,7 +146,7 @@ def settle(kind: type[Options], config: str | Path | None, options: Mapping[str,
 def _read_config(path: Path, kind: type[BaseModel]) -> dict[str, Any]:
     """Keys may be spelled like flags, in any letter case. Relative paths start from the config's folder."""
     values: dict[str, Any] = {}
-    for key, value in read_yaml(path).items():
+    for key, value in read_yaml(path, _TextLoader).items():
         name = str(key).lower().lstrip("-").replace("-", "_")
         if name in values:
             raise InputError(f"{path}: {name} is given twice; keep one")
@@ -137,18 +159,22 @@ def _read_config(path: Path, kind: type[BaseModel]) -> dict[str, Any]:
     return values
 
 
-def read_yaml(path: Path) -> dict[Any, Any]:
+def read_yaml(path: Path, loader: type[_Loader] = _Loader) -> dict[Any, Any]:
     """The `key: value` pairs of a user's YAML file."""
     try:
         if path.stat().st_size > MAX_CONFIG_KB * 1024:
             raise InputError(f"{path}: larger than {MAX_CONFIG_KB} kB; check that this is the YAML file you meant")
-        content = yaml.safe_load(path.read_bytes())
+        data = path.read_bytes()
+        content = yaml.load(data, loader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(
-            f"{path}: not valid YAML ({' '.join(str(error).split())}); mend it and save as UTF-8"
-        ) from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "retype its non-breaking spaces" if "\N{NO-BREAK SPACE}".encode() in data else "mend it"
+        raise InputError(f"{path}{line}: not valid YAML ({error.problem}); {hint}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: not valid YAML ({cause}); mend it and save as UTF-8") from None
     if not isinstance(content, dict | None):
         raise InputError(f"{path}: no `key: value` lines found; write one a line, with a space after the colon")
     return content or {}

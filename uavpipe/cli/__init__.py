@@ -3,11 +3,13 @@
 import click
 
 from uavpipe.cli import detect, evaluate, run, simulate, train
+from uavpipe.cli.commands import Commands
 
 COMMANDS = [run.command, detect.command, train.command, evaluate.command, simulate.command]
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 
 
-@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(cls=Commands, commands=COMMANDS, context_settings=CONTEXT)
 @click.version_option(package_name="uavpipe")
 def main() -> None:
     """Per-tree fruit counts from drone photos of an orchard.

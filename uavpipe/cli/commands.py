@@ -2,6 +2,8 @@
 
 import sys
 import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,6 +18,28 @@ from uavpipe.settings import flag
 FAILED, BAD_INPUT, SOME_SKIPPED = 1, 2, 3
 
 
+class Commands(click.Group):
+    """Reports bad usage in one line, like any other bad input."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_line(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line(ctx):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _one_line(context: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        _fail(f"{error.format_message()} See `{(error.ctx or context).command_path} --help`.", BAD_INPUT)
+
+
 def make_command(name: str, function: str, argument: str, settings: type[BaseModel], description: str) -> click.Command:
     """A command that calls `uavpipe.<function>(argument, **flags)` and prints its summary."""
 
@@ -27,7 +51,7 @@ def make_command(name: str, function: str, argument: str, settings: type[BaseMod
         except OSError as error:
             _fail(f"{error}; check the path, its permissions and the free space", FAILED)
         except ImportError as error:
-            if "libGL" not in str(error) and "libg" not in str(error):
+            if not any(name in str(error) for name in ("libGL", "libglib", "libgthread")):
                 raise
             _fail(f"OpenCV lacks a system library ({error}); run: apt-get install libgl1 libglib2.0-0", FAILED)
         # A console's code page may lack the letters of a file's name.
@@ -53,5 +77,5 @@ def _option(name: str, field: FieldInfo) -> click.Option:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    click.echo(f"uavpipe: {message}", err=True)
+    click.echo(f"uavpipe: {' '.join(message.splitlines())}", err=True)
     sys.exit(code)

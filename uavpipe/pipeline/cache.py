@@ -1,11 +1,11 @@
 """Results of a stage for each photo, kept as plain arrays."""
 
 import hashlib
+import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from uavpipe.storage import replacing
 
 Arrays = dict[str, NDArray[Any]]
+
+# An entry ends in the SHA-256 of the rest: a zip's own checksums do not cover its list of arrays.
+CHECKSUM_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -24,14 +27,20 @@ class Cache:
     def get(self, stage: str, key: tuple[object, ...]) -> Arrays | None:
         """None if the entry is missing or damaged."""
         try:
-            with self._path(stage, key).open("rb") as stream, np.load(stream, allow_pickle=False) as entry:
-                return dict(entry)
-        except (OSError, ValueError, EOFError, BadZipFile):
+            data = self._path(stage, key).read_bytes()
+        except OSError:
             return None
+        packed, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+        if hashlib.sha256(packed).digest() != checksum:
+            return None
+        with np.load(io.BytesIO(packed), allow_pickle=False) as entry:
+            return dict(entry)
 
     def put(self, stage: str, key: tuple[object, ...], arrays: Arrays) -> None:
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **arrays)
         with replacing(self._path(stage, key)) as draft:
-            np.savez(draft, allow_pickle=False, **arrays)
+            draft.write_bytes(packed.getvalue() + hashlib.sha256(packed.getvalue()).digest())
 
     def _path(self, stage: str, key: tuple[object, ...]) -> Path:
         return self.folder / stage / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npz"

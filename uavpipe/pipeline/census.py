@@ -16,7 +16,7 @@ from uavpipe.pipeline.intake import default_out, take_in
 from uavpipe.pipeline.label_files import import_detections
 from uavpipe.pipeline.mapping import check_inventory, map_flight
 from uavpipe.pipeline.outcome import Outcome, counted
-from uavpipe.pipeline.record import Record
+from uavpipe.pipeline.record import Record, earlier_record
 from uavpipe.pipeline.trust import describe_model
 from uavpipe.publish.result import write_result
 from uavpipe.settings import RunSettings, settle
@@ -51,7 +51,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
                 found = DetectionStage(model, settings, cluster, Cache(out / "cache")).run(flown.photos)
             else:
                 assert settings.detections
-                found = import_detections(settings.detections, flown.photos, settings.score)
+                found = import_detections(settings.detections, flown, settings.score)
         with record.timing("mapping"):
             failed = {photo.name for photo in found.skipped}
             skipped = flown.skipped + found.skipped
@@ -66,7 +66,8 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
                 map=cluster.map,
             )
     notes += found.notes + map_notes + ([describe_model(model)] if model else [])
-    published = write_result(out, layers, record.closed(flown, found, notes))
+    outputs = earlier_record(out).get("outputs", {})  # by these, `detect` knows its own files in this folder
+    published = write_result(out, layers, record.closed(flown, found, notes) | {"outputs": outputs})
     return Census(
         headline=_headline(layers, len(flown.photos) - len(failed)),
         skipped=skipped,

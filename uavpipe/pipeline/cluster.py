@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -13,6 +14,7 @@ from typing import Any, Self, TypeVar
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker, Nanny, Scheduler, SpecCluster, as_completed
+from distributed.comm.addressing import get_address_host_port
 
 from uavpipe.detect.devices import choose_cards
 from uavpipe.errors import InputError, PhotoError
@@ -31,6 +33,8 @@ LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
 }
+# Ctrl-C reaches every process of the terminal. The parent stops the workers, so they need not each print a traceback.
+IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 CRASHED = "it stopped its worker twice, through a fault in the file or lack of memory; check it, or use fewer --workers"
 
 
@@ -41,6 +45,11 @@ class Cluster:
         self._settings = settings
         self._cards = [] if settings.scheduler else choose_cards(settings.device)
         self._stack = ExitStack()
+        if address := settings.scheduler:
+            try:
+                get_address_host_port(address)  # a Client given a malformed address hangs when Python exits
+            except ValueError:
+                raise InputError(f"--scheduler {address}: not an address; give one like tcp://HOST:8786") from None
 
     def __enter__(self) -> Self:
         return self
@@ -105,10 +114,12 @@ class Cluster:
     @cached_property
     def _client(self) -> Client:
         address = self._settings.scheduler
+        client: Client
         if not address:
-            return self._stack.enter_context(Client(self._start_local(), set_as_default=False))
+            client = self._stack.enter_context(Client(self._start_local(), set_as_default=False))
+            return client
         try:
-            client: Client = self._stack.enter_context(Client(address, timeout=CONNECT_S, set_as_default=False))
+            client = self._stack.enter_context(Client(address, timeout=CONNECT_S, set_as_default=False))
         except (OSError, ValueError, TypeError):
             raise InputError(f"--scheduler {address}: no Dask scheduler answers there; check the address") from None
         try:
@@ -119,18 +130,25 @@ class Cluster:
 
     def _start_local(self) -> SpecCluster:
         self._stack.enter_context(dask.config.set(LOCAL_CONFIG))
+        # Dask sets OMP_NUM_THREADS and the like here for its workers to inherit, and leaves them set.
+        self._stack.callback(_restore_environment, dict(os.environ))
         # A spawned process first runs its parent's main script again, unless that is marked as a package's __main__.
         # Without this, a user's script would have to guard its call of uavpipe.run.
         main = sys.modules["__main__"]
         self._stack.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
         main.__spec__ = ModuleSpec("__main__", None)
         quiet = logging.CRITICAL  # what matters comes back as a result or an error
+        logger = logging.getLogger("distributed")  # silence_logs does not reach the handlers of a user's script
+        self._stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(quiet)
+        shared = LOOPBACK | {"silence_logs": quiet, "preload": [IGNORE_CTRL_C]}
         workers = {
-            f"worker-{number}": {"cls": Nanny, "options": LOOPBACK | options | {"silence_logs": quiet}}
+            f"worker-{number}": {"cls": Nanny, "options": shared | options}
             for number, options in enumerate(plan_workers(self._cards, self._settings.workers, CPU_COUNT))
         }
         scheduler = {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}
-        return self._stack.enter_context(SpecCluster(workers, scheduler, silence_logs=quiet))
+        local: SpecCluster = self._stack.enter_context(SpecCluster(workers, scheduler, silence_logs=quiet))
+        return local
 
 
 def plan_workers(cards: list[str], count: int | None, cores: int) -> list[dict[str, Any]]:
@@ -145,6 +163,13 @@ def plan_workers(cards: list[str], count: int | None, cores: int) -> list[dict[s
         }
         for number, share in enumerate(shares)
     ]
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    for name in (*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"):
+        os.environ.pop(name, None)
+        if name in before:
+            os.environ[name] = before[name]
 
 
 class _Sealed:

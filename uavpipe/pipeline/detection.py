@@ -8,11 +8,12 @@ import numpy as np
 
 from uavpipe.boxes import Boxes
 from uavpipe.detect.scale import scale_for
-from uavpipe.errors import PhotoError
+from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import tasks
 from uavpipe.pipeline.cache import Arrays, Cache
 from uavpipe.pipeline.cluster import Cluster
+from uavpipe.pipeline.outcome import counted
 from uavpipe.pipeline.progress import progress_bar
 from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettings
 from uavpipe.weights import Model
@@ -44,7 +45,13 @@ class DetectionStage:
         self.found = Detections(model.card.classes, settings.score or model.card.score)
 
     def run(self, photos: Sequence[Photo]) -> Detections:
-        """Detect fruit in the photos. A stage runs once."""
+        """Detect fruit in the photos. A stage runs once. Raises InputError if every photo fails."""
+        self._search(photos)
+        if len(skipped := self.found.skipped) == len(photos) > 0:
+            raise InputError(f"no photo can be used. {skipped[0].name}: {skipped[0].reason}")
+        return self.found
+
+    def _search(self, photos: Sequence[Photo]) -> None:
         settings, model_px = self.settings, self.model.card.fruit_px
         fruit_mm = settings.fruit_mm or TYPICAL_FRUIT_MM
         high = [photo for photo in photos if _expected_px(photo, fruit_mm) < SMALLEST_FRUIT_PX]
@@ -54,7 +61,7 @@ class DetectionStage:
                 self.found.notes.append(
                     f"{_too_high(high, fruit_mm)} They were searched only because the scale is set."
                 )
-            return self.found
+            return
         if low := [photo for photo in photos if _expected_px(photo, fruit_mm) >= SMALLEST_FRUIT_PX]:
             sizes = self._probe(low)
             self._detect(low, scale_for(float(np.median(sizes)), model_px) if sizes else 1.0, fixed=False)
@@ -66,7 +73,6 @@ class DetectionStage:
                 f"{_too_high(high, fruit_mm)} Their counts are left empty, not 0. "
                 "Fly lower or use a longer lens; if the fruit is larger, give --fruit-mm."
             )
-        return self.found
 
     def _probe(self, photos: Sequence[Photo]) -> list[float]:
         """The fruit's size in each of a few photos that show any."""
@@ -119,6 +125,6 @@ def _too_high(photos: Sequence[Photo], fruit_mm: float) -> str:
     height_m = np.median([photo.height_m or 0 for photo in photos])
     size_px = np.median([_expected_px(photo, fruit_mm) for photo in photos])
     return (
-        f"At {height_m:.0f} m no fruit could be seen: in {len(photos)} photos a fruit of {fruit_mm:g} mm "
+        f"At {height_m:.0f} m no fruit could be seen: in {counted(len(photos), 'photo')} a fruit of {fruit_mm:g} mm "
         f"would be {size_px:.1f} px wide, and at least {SMALLEST_FRUIT_PX:g} are needed."
     )

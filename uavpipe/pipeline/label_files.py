@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from uavpipe.errors import InputError
+from uavpipe.flight.folder import Flight
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.labels import read_labels
 from uavpipe.pipeline.detection import Detections
@@ -15,35 +16,40 @@ CLASSES_FILE = "classes.txt"  # one name a line, as labelling tools write it
 def stems(photos: Sequence[Photo]) -> dict[str, str]:
     """Each photo's name without its suffix, or with it where a.jpg and a.tif would otherwise share a file."""
     short = {photo.name: str(PurePosixPath(photo.name).with_suffix("")) for photo in photos}
-    uses = Counter(stem.casefold() for stem in short.values())
+    uses = Counter(stem.casefold() for stem in [*short.values(), Path(CLASSES_FILE).stem])
     return {name: stem if uses[stem.casefold()] == 1 else name for name, stem in short.items()}
 
 
-def import_detections(folder: Path, photos: Sequence[Photo], score: float | None) -> Detections:
+def import_detections(folder: Path, flight: Flight, score: float | None) -> Detections:
     """Boxes from files in place of the detector's. A photo without a sound file is skipped, not counted as empty."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder; give --detections a folder of YOLO text files")
+    beside = folder / CLASSES_FILE
     folder = folder / "labels" if (folder / "labels").is_dir() else folder
-    files = {path.relative_to(folder).as_posix().casefold(): path for path in folder.rglob("*.[tT][xX][tT]")}
-    by_photo = stems(photos)
-    # A flat folder serves too, where the file's name alone tells the photo.
-    flat_uses = Counter(PurePosixPath(stem).name.casefold() for stem in by_photo.values())
+    exact = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*.[tT][xX][tT]"))}
+    folded = {name.casefold(): path for name, path in exact.items()}
+    by_photo = stems(flight.photos)
+    # A flat folder serves too, where the file's name alone tells the photo, even from those that cannot be read.
+    every = {*by_photo.values(), *(str(PurePosixPath(photo.name).with_suffix("")) for photo in flight.skipped)}
+    flat_uses = Counter(PurePosixPath(stem).name.casefold() for stem in every)
     found = Detections((), score or 0.0)
-    for photo in photos:
+    for photo in flight.photos:
         stem = by_photo[photo.name]
-        flat = PurePosixPath(stem).name.casefold()
-        names = [stem.casefold(), photo.name.casefold(), *([flat] if flat_uses[flat] == 1 else [])]
+        flat = PurePosixPath(stem).name
+        names = [stem, photo.name, *([flat, PurePosixPath(photo.name).name] if flat_uses[flat.casefold()] == 1 else [])]
+        paths = (exact.get(f"{name}.txt") or folded.get(f"{name}.txt".casefold()) for name in names)
         try:
-            path = next((files[f"{name}.txt"] for name in names if f"{name}.txt" in files), None)
-            if path is None:
+            if (path := next(filter(None, paths), None)) is None:
                 raise InputError(f"{folder / stem}.txt is missing; add it, empty if the photo shows no fruit")
             found.boxes[photo.name] = read_labels(path, photo.width, photo.height)
         except InputError as error:
             found.skipped.append(Skipped(photo.name, str(error)))
+        except OSError as error:
+            found.skipped.append(Skipped(photo.name, f"{error.filename}: {error.strerror}; make it a readable file"))
     if not found.boxes:
         raise InputError(f"no photo has usable detections: {found.skipped[0].reason}")
     highest = max(int(boxes.class_id.max(initial=0)) for boxes in found.boxes.values())
-    found.classes = _class_names(files.get(CLASSES_FILE), highest + 1)
+    found.classes = _class_names(folded.get(CLASSES_FILE, beside if beside.is_file() else None), highest + 1)
     return found
 
 

@@ -1,6 +1,7 @@
 """`uavpipe detect`: the detection stage alone."""
 
 import hashlib
+import os
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ def detect_photos(photos: str | Path, *, config: str | Path | None = None, **opt
     record = Record("detect", folder, settings, model)
     written = earlier_record(out).get("outputs", {})
     for name in OUTPUTS:
-        if (out / name).exists() and name not in written:
+        if os.path.lexists(out / name) and name not in written:
             raise InputError(f"{out / name}: exists, and `uavpipe detect` did not write it; choose another --out")
     drafts = out / f".{uuid.uuid4().hex[:12]}.part"
     try:
@@ -57,15 +58,19 @@ def detect_photos(photos: str | Path, *, config: str | Path | None = None, **opt
             write_csv(drafts / "counts.csv", counts)
             for photo in searched:
                 write_labels(drafts / f"labels/{names[photo.name]}.txt", fruit[photo.name], photo.width, photo.height)
-            if searched and len(found.classes) > 1:
+            if searched and found.classes != ("fruit",):
                 (drafts / "labels" / CLASSES_FILE).write_text("\n".join(found.classes) + "\n", encoding="utf-8")
             if settings.pictures:
                 pictures = drafts.absolute() / "pictures"
                 cluster.map(_draw, [(pictures / f"{names[p.name]}.jpg", p, fruit[p.name]) for p in searched])
-        notes += found.notes + [describe_model(model)] + _install(drafts, out, written)
+        notes += [*found.notes, describe_model(model)]
+        outputs = {name: [_fingerprint(drafts / name)] for name in OUTPUTS if (drafts / name).exists()}
+        # Recorded first: wherever the move is cut short, the next run knows both the old files and the new as its own.
+        either = {name: written.get(name, []) + outputs.get(name, []) for name in written | outputs}
+        notes += write_record(out, record.closed(flight, found, notes) | {"outputs": either})
+        notes += _install(drafts, out, written)
     finally:
         shutil.rmtree(drafts, ignore_errors=True)
-    outputs = {name: _fingerprint(out / name) for name in OUTPUTS if (out / name).exists()}
     notes += write_record(out, record.closed(flight, found, notes) | {"outputs": outputs})
     return Labelled(
         headline=f"{sum(map(len, fruit.values())):,} fruit found in {counted(len(searched), 'photo')}.",
@@ -95,12 +100,12 @@ def _draw(job: tuple[Path, Photo, Boxes]) -> None:
     write_picture(*job)
 
 
-def _install(drafts: Path, out: Path, written: dict[str, str]) -> list[str]:
+def _install(drafts: Path, out: Path, written: dict[str, list[str]]) -> list[str]:
     """Replace the last run's outputs whole, so that none goes stale, but keep any that the user has since edited."""
     notes = []
     for name in OUTPUTS:
         path = out / name
-        if path.exists() and _fingerprint(path) != written.get(name):
+        if path.exists() and _fingerprint(path) not in written.get(name, []):
             notes.append(f"{path} was edited, so it is kept as {set_aside(path).name}.")
         elif path.exists():
             path.rename(drafts / f"old-{name}")

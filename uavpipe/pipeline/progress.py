@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 
 @contextmanager
@@ -16,16 +17,18 @@ def progress_bar(activity: str, total: int) -> Iterator[Callable[[str], None]]:
         TextColumn(activity),
         BarColumn(),
         MofNCompleteColumn(),
-        TextColumn("{task.fields[rate]}"),
-        TimeRemainingColumn(),
+        TextColumn("{task.fields[pace]}"),
         TextColumn("{task.fields[devices]}", markup=False),
     )
     with Progress(*columns, console=console, transient=True, disable=not (total and console.is_terminal)) as progress:
-        task = progress.add_task(activity, total=total, rate="", devices="starting")
+        task = progress.add_task(activity, total=total, pace="", devices="starting")
         start = time.monotonic()
 
         def advance(devices: str) -> None:
-            rate = (progress.tasks[0].completed + 1) / max(time.monotonic() - start, 1e-3)
-            progress.update(task, advance=1, rate=f"{rate:.2f} photos/s", devices=devices)
+            # Over the whole stage: photos finish in bursts, which mislead an estimate from the last few.
+            done = progress.tasks[0].completed + 1
+            rate = done / max(time.monotonic() - start, 1e-3)
+            left = timedelta(seconds=round((total - done) / rate))
+            progress.update(task, advance=1, pace=f"{rate:.2f} photos/s, {left} left", devices=devices)
 
         yield advance

@@ -22,8 +22,9 @@ class Training(Outcome):
 def train_model(data: str | Path, *, config: str | Path | None = None, **options: Any) -> Training:
     """Train on a DATA.yaml, and write model.safetensors. Options are those of TrainSettings."""
     trained = train(Path(data), settle(TrainSettings, config, options), CPU_COUNT)
+    threshold = trained.model.card.score
     return Training(
-        headline=f"On the validation photos, at score {trained.model.card.score:g}: {describe_scores(trained.validation)}",
+        headline=f"On the validation photos, at score {threshold:g}: {describe_scores(trained.validation)}",
         skipped=trained.skipped,
         notes=trained.notes,
         files=f"Use it with --model {trained.model.path}",

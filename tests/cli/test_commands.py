@@ -1,0 +1,89 @@
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+import uavpipe
+from uavpipe.cli import main
+from uavpipe.pipeline.outcome import Outcome
+from uavpipe.settings import DetectSettings, EvaluateSettings, RunSettings, TrainSettings, flag, settle
+from uavpipe.simulate.scene import Scene
+
+COMMANDS = {
+    "run": ("run", RunSettings),
+    "detect": ("detect_photos", DetectSettings),
+    "evaluate": ("evaluate_model", EvaluateSettings),
+    "train": ("train_model", TrainSettings),
+    "simulate": ("simulate_flight", Scene),
+}
+
+
+def test_import_and_help_load_nothing_heavy():
+    script = (
+        "import sys, uavpipe.cli\n"
+        "for words in [[], *([name] for name in uavpipe.cli.main.commands)]:\n"
+        "    uavpipe.cli.main([*words, '--help'], standalone_mode=False)\n"
+        "print('loaded:', *{'torch', 'numpy', 'dask', 'distributed'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert "--fruit-mm" in done.stdout and done.stdout.endswith("loaded:\n")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, monkeypatch):
+    function, kind = COMMANDS[command]
+    settled = []
+
+    def spy(_, config, **options):
+        settled.append(settle(kind, config, options))
+        return Outcome(headline="", skipped=[], notes=[], files="")
+
+    monkeypatch.setitem(vars(uavpipe), function, spy)
+    monkeypatch.chdir(tmp_path)
+    words = {"device": "cpu", "split": "val", "optimizer": "sgd", "pattern": "grid", "gps": "consumer"}
+    for name, field in kind.model_fields.items():
+        needed = {"out": "there"} if "out" in kind.model_fields and name != "out" else {}
+        for value in [words[name]] if name in words else [True] if field.annotation is bool else [0.3, 3, 50, 200]:
+            try:
+                expected = settle(kind, None, needed | {name: str(value)})
+                break
+            except uavpipe.InputError:
+                expected = None
+        assert getattr(expected, name) != field.default
+        (tmp_path / "config.yaml").write_text(f"{name}: {value}\n")
+        for options in ([flag(name)] if value is True else [flag(name), str(value)], ["--config", "config.yaml"]):
+            done = CliRunner().invoke(main, [command, "x", *options, *(["--out", "there"] if needed else [])])
+            assert (done.exit_code, settled.pop()) == (0, expected)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("fly", "No such command"),
+        ("--fast", "No such option"),
+        ("run", "FLIGHT"),
+        ("run . more", "extra argument"),
+        ("run . --worker 2", "--workers"),
+        ("run . --workers", "requires an argument"),
+        ("run . --workers two", "--workers cannot be 'two'"),
+        ("run . --device tpu", "use auto, cpu"),
+        ("run . --scale 1 --fruit-px 20", "give one of them"),
+        ("run . --scheduler 127.0.0.1:port", "not an address"),
+        ("run . --crs nowhere", "not a known CRS"),
+        ("run . --model nothing", "no such model"),
+        ("run . --config absent.yaml", "absent.yaml"),
+        ("run . --out .", "never written to"),
+        ("run absent", "no such folder"),
+        ("run .", "no JPEG"),
+        ("detect .", "--out is needed"),
+        ("evaluate absent.yaml", "absent.yaml"),
+        ("simulate new --rows 0", "--rows cannot be"),
+    ],
+)
+def test_bad_usage_gives_one_line_and_exit_code_2(words, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = CliRunner().invoke(main, words.split())
+    assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert cause in done.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,148 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyogrio
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+
+import uavpipe
+from uavpipe.cli import main
+from uavpipe.pipeline.cache import Cache
+from uavpipe.pipeline.intake import default_out
+
+SAMPLE = Path(__file__).parents[2] / "sample_flights/orchard"
+
+
+def record(out):
+    return json.loads((out / "run.json").read_bytes())
+
+
+def assert_same_tables(first, second):
+    assert (first / "trees.csv").read_bytes() == (second / "trees.csv").read_bytes()
+    for layer in ("trees", "fruit", "photos", "footprints", "detections"):
+        tables = (pyogrio.read_dataframe(out / "yield.gpkg", layer=layer) for out in (first, second))
+        pd.testing.assert_frame_equal(*tables)
+
+
+def tag_height(path, height_m):
+    with Image.open(path) as image:
+        xmp, changes = re.subn(rb'(RelativeAltitude=")[^"]*', rb"\g<1>+%.1f" % height_m, image.info["xmp"])
+        assert changes == 1
+        image.save(path, quality=92, exif=image.info["exif"], xmp=xmp)
+
+
+def test_the_sample_with_no_flags_is_counted_quietly_within_15_percent_on_each_tree(tmp_path):
+    done = subprocess.run([sys.executable, "-m", "uavpipe", "run", SAMPLE], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"on 8 trees, from 8 photos" in done.stdout
+    found, truth = pd.read_csv(tmp_path / "results/orchard/trees.csv"), pd.read_csv(SAMPLE / "truth/trees.csv")
+    nearest = [np.hypot(found.lon - tree.lon, found.lat - tree.lat).argmin() for tree in truth.itertuples()]
+    assert sorted(nearest) == list(range(len(found)))
+    assert found.fruit_count[nearest].tolist() == pytest.approx(truth.fruit_seen.tolist(), rel=0.15)
+
+
+def test_a_second_run_takes_every_photo_from_the_cache(first_run, photos, out):
+    uavpipe.run(photos, out=out)
+    assert (record(first_run.out)["photos"]["cached"], record(out)["photos"]["cached"]) == (0, 3)
+    assert record(out)["detection"]["devices"] == []
+    assert_same_tables(first_run.out, out)
+
+
+def test_a_damaged_cache_entry_is_computed_again(first_run, photos, out):
+    entry = min(out.glob("cache/detect/*"))
+    entry.write_bytes(entry.read_bytes()[:100])
+    uavpipe.run(photos, out=out)
+    assert record(out)["photos"]["cached"] == 2
+    assert_same_tables(first_run.out, out)
+
+
+def test_damage_to_any_byte_of_a_cache_entry_is_noticed(tmp_path):
+    cache = Cache(tmp_path)
+    cache.put("stage", (1,), {"a": np.arange(3), "b": np.array(2.0)})
+    assert cache.get("stage", (1,))["a"].tolist() == [0, 1, 2]
+    assert cache.get("stage", (2,)) is None
+    (entry,) = tmp_path.glob("stage/*")
+    sound = entry.read_bytes()
+    for place in range(len(sound)):
+        entry.write_bytes(sound[:place] + bytes([sound[place] ^ 1]) + sound[place + 1 :])
+        assert cache.get("stage", (1,)) is None
+
+
+def test_a_script_with_no_guard_runs_once_and_two_workers_agree_with_one(first_run, rendered, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import logging, os, sys, uavpipe\n"
+        "logging.basicConfig()\n"
+        "print('started')\n"
+        "before = os.environ.get('OMP_NUM_THREADS')\n"
+        "uavpipe.run(sys.argv[1], out='two', workers=2)\n"
+        "assert os.environ.get('OMP_NUM_THREADS') == before\n"
+    )
+    done = subprocess.run([sys.executable, "mine.py", rendered / "photos"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, [b"started"], b"")
+    assert_same_tables(first_run.out, tmp_path / "two")
+
+
+def test_photos_cut_off_or_damaged_midway_give_exit_code_3_and_null(rendered, photos, out):
+    _, cut, holed = sorted(photos.rglob("*.JPG"))
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    data = holed.read_bytes()
+    holed.write_bytes(data[: len(data) // 2] + bytes(16384) + data[len(data) // 2 + 16384 :])
+    done = CliRunner().invoke(main, ["run", str(photos), "--out", str(out), "--trees", f"{rendered}/trees.geojson"])
+    assert done.exit_code == 3, done.output
+    assert cut.name in done.stdout and holed.name in done.stdout
+    table = pyogrio.read_dataframe(out / "yield.gpkg", layer="photos")
+    assert table.status.tolist() == ["ok", "skipped", "skipped"]
+    assert table.detections.isna().tolist() == [False, True, True]
+    assert pd.read_csv(out / "trees.csv").fruit_count.isna().tolist() == [False, True, True]
+
+    with pytest.raises(uavpipe.InputError, match=f"no photo can be used.*{holed.name}"):
+        uavpipe.run(holed, out=out)
+
+
+def test_a_flight_at_40_m_gives_null_and_says_why(tmp_path):
+    high = tmp_path / "high"
+    uavpipe.simulate_flight(high, rows=1, trees_per_row=3, width_px=1000, height_m=38, seed=5)
+    census = uavpipe.run(high / "photos", out=tmp_path / "out", trees=high / "trees.geojson")
+    assert "At 40 m no fruit could be seen" in census.summary
+    assert census.layers.trees.fruit_count.isna().tolist() == [True] * 3
+    assert census.layers.photos.detections.isna().all() and not census.skipped
+
+
+def test_close_trees_far_above_the_take_off_are_counted(first_run, photos, out):
+    for path in photos.rglob("*.JPG"):
+        tag_height(path, 40)
+    census = uavpipe.run(photos, out=out)
+    assert "no fruit could be seen" not in census.summary
+    expected = first_run.layers.trees.fruit_count.tolist()
+    assert min(expected) > 10
+    assert census.layers.trees.fruit_count.tolist() == pytest.approx(expected, rel=0.15)
+
+
+def test_detections_replace_the_model_and_a_missing_file_is_null(rendered, tmp_path):
+    labels = shutil.copytree(rendered / "truth/labels", tmp_path / "labels")
+    (labels / "100MEDIA/DJI_0002.txt").unlink()
+    census = uavpipe.run(rendered / "photos", out=tmp_path / "out", detections=labels, trees=rendered / "trees.geojson")
+    counts, seen = census.layers.trees.fruit_count, pd.read_csv(rendered / "truth/trees.csv").fruit_seen
+    assert "trained on" not in census.summary
+    assert counts.isna().tolist() == [False, True, False]
+    assert counts[[0, 2]].tolist() == pytest.approx(seen[[0, 2]].tolist(), rel=0.1)
+
+
+def test_the_default_result_folder_is_outside_the_flight_and_its_own(tmp_path, monkeypatch):
+    first, second = tmp_path / "may/DCIM", tmp_path / "june/DCIM"
+    (first / "100MEDIA").mkdir(parents=True)
+    second.mkdir(parents=True)
+    monkeypatch.chdir(first / "100MEDIA")
+    assert default_out(Path("..")) == tmp_path / "may/results/DCIM"
+    monkeypatch.chdir(tmp_path)
+    assert default_out(first) == Path("results/DCIM")
+    Path("results/DCIM").mkdir(parents=True)
+    Path("results/DCIM/run.json").write_text(json.dumps({"flight": str(first)}))
+    assert (default_out(first), default_out(second)) == (Path("results/DCIM"), Path("results/DCIM-2"))
