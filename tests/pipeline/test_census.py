@@ -18,6 +18,7 @@ from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.intake import default_out
 
 SAMPLE = Path(__file__).parents[2] / "sample_flights/orchard"
+PARK = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
 
 
 def record(out):
@@ -115,11 +116,19 @@ def test_a_flight_at_40_m_gives_null_and_says_why(tmp_path):
     assert census.layers.photos.detections.isna().all() and not census.skipped
 
 
+@pytest.mark.skipif(not PARK.is_dir(), reason="needs the real flight")
+def test_stray_boxes_in_a_real_park_from_40_m_are_not_taken_for_close_fruit(tmp_path):
+    found = uavpipe.detect_photos(PARK, out=tmp_path)
+    assert "At 40 m no fruit could be seen" in found.summary
+    assert found.counts["count"].isna().tolist() == [True] * 18
+
+
 def test_close_trees_far_above_the_take_off_are_counted(first_run, photos, out):
     for path in photos.rglob("*.JPG"):
         tag_height(path, 40)
     census = uavpipe.run(photos, out=out)
     assert "no fruit could be seen" not in census.summary
+    assert record(out)["photos"]["cached"] == 0
     expected = first_run.layers.trees.fruit_count.tolist()
     assert min(expected) > 10
     assert census.layers.trees.fruit_count.tolist() == pytest.approx(expected, rel=0.15)

@@ -19,6 +19,9 @@ from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettin
 from uavpipe.weights import Model
 
 PROBED_FIRST, PROBED_AT_MOST = 3, 9  # more are probed only if fewer than two show fruit
+# To overrule the height tags, two photos must each show this many boxes of this score. From 40 m, stones and flowers
+# give a few boxes that pass the probe, but seldom one that scores so high.
+PLAIN_FRUIT, PLAIN_SCORE = 3, 0.7
 
 
 @dataclass
@@ -66,24 +69,34 @@ class DetectionStage:
             sizes = self._probe(low)
             self._detect(low, scale_for(float(np.median(sizes)), model_px) if sizes else 1.0, fixed=False)
         # Height above take-off is not range: on a hillside the trees may be close. So the photos have the last word.
-        if len(sizes := self._probe(high)) >= min(2, len(high)) > 0:
-            self._detect(high, scale_for(float(np.median(sizes)), model_px), fixed=False)
+        sizes = self._probe(high)
+        if sizes and self._show_fruit(high, scale := scale_for(float(np.median(sizes)), model_px)):
+            self._detect(high, scale, fixed=False)
         elif high:
             self.found.notes.append(
                 f"{_too_high(high, fruit_mm)} Their counts are left empty, not 0. "
-                "Fly lower or use a longer lens; if the fruit is larger, give --fruit-mm."
+                "Fly lower or use a longer lens; if the fruit is larger, give --fruit-mm; "
+                "if the trees were close to the camera, give --fruit-px."
             )
 
     def _probe(self, photos: Sequence[Photo]) -> list[float]:
         """The fruit's size in each of a few photos that show any."""
-        # Digests give an order that is spread over the flight, and that added photos seldom change.
-        sample = sorted(photos, key=lambda photo: photo.digest)[:PROBED_AT_MOST]
+        sample = _sample(photos)
         sizes: list[float] = []
         for part in (sample[:PROBED_FIRST], sample[PROBED_FIRST:]):
             if len(sizes) < 2:
                 results, _ = self._each("Sizing fruit", tasks.probe, (), part)
                 sizes += [float(r["fruit_px"]) for r in results if isinstance(r, dict) and r["fruit_px"] > 0]
         return sizes
+
+    def _show_fruit(self, photos: Sequence[Photo], scale: float) -> bool:
+        """Whether a few of the photos, searched in full, plainly show fruit."""
+        results, cached = self._each("Checking for fruit", tasks.detect, (scale, False), _sample(photos))
+        scores = [result["score"] for result in results if isinstance(result, dict)]
+        shown = sum(int((score >= PLAIN_SCORE).sum()) >= PLAIN_FRUIT for score in scores) >= min(2, len(photos))
+        if shown:
+            self.found.cached -= len(scores) - cached  # the full search will find these in the cache
+        return shown
 
     def _detect(self, photos: Sequence[Photo], scale: float, *, fixed: bool) -> None:
         results, cached = self._each("Finding fruit", tasks.detect, (scale, fixed), photos)
@@ -112,6 +125,11 @@ class DetectionStage:
                     self.cache.put(stage, task.key(missing[index]), result)
                 advance(", ".join(sorted(self.found.devices)))
         return [results[photo.name] for photo in photos], len(photos) - len(missing)
+
+
+def _sample(photos: Sequence[Photo]) -> list[Photo]:
+    """Digests give an order that is spread over the flight, and that added photos seldom change."""
+    return sorted(photos, key=lambda photo: photo.digest)[:PROBED_AT_MOST]
 
 
 def _expected_px(photo: Photo, fruit_mm: float) -> float:
