@@ -17,7 +17,7 @@ SCALE_RANGE = (1 / 32, 2.0)
 CROP_PX, CROPS = 352, 3  # looked at on each level of the pyramid: about a tenth of a 12 MP photo in all
 SURE_SCORE = 0.5  # boxes below this say little about size, and false ones seldom pass it
 ENOUGH_FRUIT = 3
-WELL_READ = (0.65, 1.7)  # times the model's fruit size; the median may lie anywhere here at little cost in accuracy
+WELL_READ = (0.75, 1.6)  # times the model's fruit size; beyond these, counts drift by more than a tenth
 RIVAL_SHARE = 1 / 3  # of the best level's evidence, for another level to be believed
 
 
