@@ -3,6 +3,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -63,20 +64,34 @@ def test_only_a_large_photo_gets_a_scale_of_its_own():
     assert choose_scales(photos, 24) == [0.5, 0.5, 0.125, 0.5, 0.5]
 
 
-def test_varying_a_tile_keeps_labels_on_their_fruit():
+def test_warping_and_varying_a_tile_keeps_labels_tight_on_their_fruit():
     random.seed(0)
-    seen = set()
+    shapes = []
     for _ in range(60):
-        image = np.zeros((64, 64, 3), np.uint8)
-        image[4:20, 30:60] = 255
-        instances = Instances(np.array([[30, 4, 60, 20]], np.float32), np.zeros((0, 1000, 2)), None, "xyxy", False)
-        varied = augmentation.vary_tile({"img": image, "instances": instances})
-        varied["instances"].convert_bbox("xyxy")
-        box = varied["instances"].bboxes[0].tolist()
-        ys, xs = np.nonzero(varied["img"].mean(axis=2) > 128)
-        assert box == pytest.approx([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], abs=2)
-        seen.add(tuple(box))
-    assert seen == {(30, 4, 60, 20), (4, 30, 20, 60)}
+        image = np.full((320, 320, 3), 114, np.uint8)
+        cv2.ellipse(image, (150, 170), (24, 16), 0, 0, 360, (255, 255, 255), -1)
+        box = np.array([[126, 154, 175, 187]], np.float32)
+        sample = {
+            "img": image,
+            "cls": np.zeros((1, 1)),
+            "instances": Instances(box, np.zeros((0, 1000, 2)), None, "xyxy", False),
+        }
+        warped = augmentation.Warp(size=(320, 320))(sample)
+        grey = augmentation.vary_tile(warped, colours=True)["img"].mean(axis=2)
+        left, top, right, bottom = warped["instances"].bboxes[0].tolist()
+        ys, xs = np.nonzero(grey > (grey.min() + grey.max()) / 2)
+        assert [left, top, right, bottom] == pytest.approx([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], abs=3)
+        shapes.append((right - left) / (bottom - top))
+    assert min(shapes) < 0.6
+    assert max(shapes) > 1.7
+
+
+@pytest.mark.parametrize("colours", [False, True])
+def test_red_fruit_stays_red_where_colour_may_be_the_class(colours):
+    random.seed(0)
+    tiles = [{"img": np.full((16, 16, 3), (30, 30, 200), np.uint8)} for _ in range(40)]
+    strongest = {augmentation.vary_tile(tile, colours=colours)["img"][8, 8].argmax() for tile in tiles}
+    assert strongest == ({0, 1, 2} if colours else {2})
 
 
 def test_new_classes_keep_nearly_all_of_the_weights():

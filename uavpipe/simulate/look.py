@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import colorsys
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Look:
     blush: Colour = (146, 70, 48)
     ripeness: float = 0.55  # how far the blush has spread on an average fruit, from 0 to 1
     leaf_length_m: float = 0.064
+    fruit_elongation: float = 1.0  # length over width
 
     @property
     def towards_sun(self) -> Floats:
@@ -54,4 +56,20 @@ class Look:
             blush=near(cls.blush, 0.14),
             ripeness=rng.uniform(0, 1),
             leaf_length_m=rng.uniform(0.05, 0.08),
+        )
+
+    def as_other_crop(self, rng: np.random.Generator) -> Look:
+        """The same day in another orchard: round to oval fruit, pale or deep, from purple through red to green."""
+
+        def skin() -> Colour:
+            rgb = colorsys.hsv_to_rgb(rng.uniform(-0.25, 0.3) % 1, rng.uniform(0.1, 0.85), rng.triangular(0.25, 1, 1))
+            return tuple(255 * share for share in rgb)
+
+        return replace(
+            self,
+            fruit=skin(),
+            blush=skin(),
+            fruit_elongation=rng.uniform(1, 1.9),
+            leaf=tuple(rng.uniform(0.9, 1.7) * value for value in self.leaf),
+            leaf_length_m=rng.uniform(0.05, 0.1),
         )

@@ -23,8 +23,11 @@ SUBJECTS = {"fruit": 0.86, "ground": 0.05, "barren": 0.04, "distant": 0.05}
 DISTANT_FRUIT_PX = (0.5, 3.0)  # too small to resolve
 
 
-def write_training_tiles(out: Path, count: int, seed: int) -> None:
-    """Write `count` tiles and their labels to `out/images/train` and `out/labels/train`."""
+def write_training_tiles(out: Path, count: int, seed: int, *, other_crops: bool = False) -> None:
+    """Write `count` tiles and their labels to `out/images/train` and `out/labels/train`.
+
+    They show Camellia, or with `other_crops` fruit of many shapes and colours.
+    """
     if seed == Scene().seed:
         raise InputError(f"{out}: seed {seed} belongs to the sample flight, which is never trained on; choose another")
     with new_folder(out) as folder:
@@ -32,7 +35,7 @@ def write_training_tiles(out: Path, count: int, seed: int) -> None:
         for number in range(count):
             rng = np.random.default_rng([seed, number, 1])
             subject = str(rng.choice(list(SUBJECTS), p=list(SUBJECTS.values())))
-            orchard = _random_orchard(np.random.default_rng([seed, number // TILES_PER_SCENE, 2]), subject)
+            orchard = _random_orchard(np.random.default_rng([seed, number // TILES_PER_SCENE, 2]), subject, other_crops)
             picture = _photograph(orchard, subject, rng)
             side_px = len(picture.image_rgb)
             tile = cv2.resize(picture.image_rgb, (TILE_PX, TILE_PX), interpolation=cv2.INTER_AREA)
@@ -42,7 +45,7 @@ def write_training_tiles(out: Path, count: int, seed: int) -> None:
             write_labels(folder / f"labels/train/{name}.txt", boxes, side_px, side_px, scores=False)
 
 
-def _random_orchard(rng: np.random.Generator, subject: str) -> Orchard:
+def _random_orchard(rng: np.random.Generator, subject: str, other_crops: bool) -> Orchard:
     trees_a_side = 3 if subject == "distant" else 1
     scene = Scene(
         seed=int(rng.integers(Scene().seed + 1, 2**32)),
@@ -54,7 +57,8 @@ def _random_orchard(rng: np.random.Generator, subject: str) -> Orchard:
         heading_deg=rng.uniform(0, 360),
         weeds=rng.random() ** 1.5,
     )
-    return Orchard(scene, Look.random(rng))
+    look = Look.random(rng)
+    return Orchard(scene, look.as_other_crop(rng) if other_crops else look)
 
 
 def _photograph(orchard: Orchard, subject: str, rng: np.random.Generator) -> Picture:

@@ -102,7 +102,8 @@ def _fruit(tree: Tree, lobes_m: Floats, radii_m: Floats, look: Look, rng: np.ran
     count = len(points_m)
     diameter_m = typical_m * rng.normal(1, 0.1, (count, 1)).clip(0.72, 1.28)
     along_m = unit(rng.normal(size=(count, 3)) + look.towards_sun) * diameter_m / 2
-    fruit = Parts.of(Shape.FRUIT, rng, points_m, along_m, diameter_m * rng.uniform(0.9, 1, (count, 1)), look.fruit)
+    width_m, stretch = diameter_m * rng.uniform(0.9, 1, (count, 1)), np.sqrt(look.fruit_elongation)
+    fruit = Parts.of(Shape.FRUIT, rng, points_m, along_m * stretch, width_m / stretch, look.fruit)
     ripe = rng.normal(look.ripeness, 0.33, (count, 1)).clip(0, 1)
     blush = (1 - ripe) * fruit.colour + ripe * look.blush
     stalks_m = points_m - 0.6 * typical_m * UP

@@ -1,36 +1,66 @@
-"""Variations that drone photos show and that ultralytics' own augmentation lacks."""
+"""Variations that drone photos and other crops show, and that ultralytics' own augmentation lacks."""
 
+import math
 import random
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from ultralytics.utils.instance import Instances
+from ultralytics.data.augment import RandomPerspective
 
-# Shares of the tiles. Hue is turned freely on some, since the next crop's fruit has another colour.
-RECOLOUR, EXPOSE, BLUR, SHAKE, COMPRESS = 0.2, 0.5, 0.15, 0.08, 0.15
+ZOOM = (0.4, 1.7)  # teaches fruit from a third to over twice the model's size
+# Most labelled fruit is round, and a model that sees nothing else takes an oval one for a leaf.
+STRETCH_SHARE, MAX_STRETCH = 0.5, 1.9
+# Shares of the tiles.
+REPAINT, RECOLOUR, EXPOSE, BLUR, SHAKE, COMPRESS = 0.35, 0.2, 0.5, 0.15, 0.08, 0.15
 
 
-def vary_tile(sample: dict[str, Any]) -> dict[str, Any]:
-    """An ultralytics transform for square tiles. With its two flips, the transpose gives all eight orientations."""
-    image = sample["img"]
-    if random.random() < 0.5:
-        image = cv2.transpose(image)
-        old = sample["instances"]
-        old.convert_bbox("xywh")
-        sample["instances"] = Instances(old.bboxes[:, [1, 0, 3, 2]], old.segments, normalized=old.normalized)
-    for share, change in (
-        (RECOLOUR, _recolour),
-        (EXPOSE, _expose),
-        (BLUR, _blur),
-        (SHAKE, _shake),
-        (COMPRESS, _compress),
-    ):
+class Warp(RandomPerspective):
+    """Zoom, any rotation, and stretch along any axis.
+
+    A box is taken to hold an ellipse. Turning its corners instead would make it up to 41% too wide.
+    """
+
+    def _compute_affine_matrix(self, img: NDArray[Any], size: tuple[int, int]) -> tuple[NDArray[Any], float]:
+        zoom = math.exp(random.uniform(*np.log(ZOOM)))
+        stretch = math.sqrt(random.uniform(1, MAX_STRETCH)) if random.random() < STRETCH_SHARE else 1
+        linear = zoom * _turn() @ np.diag([stretch, 1 / stretch]) @ _turn()
+        middle = np.multiply(size, [0.5 + random.uniform(-self.translate, self.translate) for _ in size])
+        matrix = np.eye(3, dtype=np.float32)
+        matrix[:2, :2], matrix[:2, 2] = linear, middle - linear @ img.shape[1::-1] / 2
+        return matrix, zoom
+
+    def apply_bboxes(self, bboxes: NDArray[Any], M: NDArray[Any]) -> NDArray[Any]:
+        centre = (bboxes[:, :2] + bboxes[:, 2:]) / 2 @ M[:2, :2].T + M[:2, 2]
+        half = np.sqrt(np.square((bboxes[:, 2:] - bboxes[:, :2]) / 2) @ np.square(M[:2, :2].T))
+        return np.hstack([centre - half, centre + half])
+
+
+def vary_tile(sample: dict[str, Any], *, colours: bool) -> dict[str, Any]:
+    """An ultralytics transform. `colours` must be off where colour may tell the classes apart, as ripeness does."""
+    changes = [(REPAINT, _repaint), (RECOLOUR, _recolour)] if colours else []
+    for share, change in [*changes, (EXPOSE, _expose), (BLUR, _blur), (SHAKE, _shake), (COMPRESS, _compress)]:
         if random.random() < share:
-            image = change(image)
-    sample["img"] = image
+            sample["img"] = change(sample["img"])
     return sample
+
+
+def _turn() -> NDArray[np.float64]:
+    """Half of all turns are quarter turns, which keep a box exact."""
+    angle = random.uniform(0, math.tau) if random.random() < 0.5 else random.randrange(4) * math.pi / 2
+    return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+
+
+def _repaint(image_bgr: NDArray[np.uint8]) -> Any:
+    """Whatever is redder than a leaf takes any other colour, pale or deep. The leaves and the shading stay."""
+    _, green, red = cv2.split(image_bgr)
+    redness = cv2.min(cv2.subtract(red, green), 24).astype(np.float32) / 24
+    tint = np.array([random.random() for _ in range(3)])
+    tint = 1 - random.random() * (1 - tint / tint.max())
+    shades = np.linspace(0, 1, 256)[:, None, None] ** random.uniform(0.4, 1.3) * tint * 255
+    paint = cv2.LUT(cv2.merge([red] * 3), shades.astype(np.uint8))
+    return cv2.blendLinear(paint, image_bgr, redness, 1 - redness)
 
 
 def _recolour(image_bgr: NDArray[np.uint8]) -> Any:

@@ -1,29 +1,28 @@
 """Ultralytics' trainer, made to train uavpipe's networks offline and to write no pickle."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from ultralytics.data import YOLODataset
+from ultralytics.data.augment import RandomPerspective
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils.callbacks import get_default_callbacks
 
 from uavpipe.errors import InputError
 from uavpipe.networks.zoo import Network
 from uavpipe.settings import TrainSettings
-from uavpipe.train.augmentation import vary_tile
+from uavpipe.train.augmentation import Warp, vary_tile
 from uavpipe.train.slicing import TILE_PX
 from uavpipe.weights import Card, write_model
 
 VALIDATION_SHARE = 0.05  # of the time at most; short epochs are not each followed by a validation
-# A fixed part of the recipe. The range of scales teaches fruit from a third to over twice the model's size.
 RECIPE = {
     "cos_lr": True,
     "momentum": 0.937,
     "warmup_momentum": 0.8,
-    "scale": (0.35, 1.55),
-    "flipud": 0.5,
     "hsv_h": 0.03,
     "close_mosaic": 0,
     "patience": 0,
@@ -35,7 +34,10 @@ OPTIMIZERS = {
 
 
 class Trainer(DetectionTrainer):
-    """Trains on `folder`/{images,labels}/{train,val}, and keeps the best weights so far in `best_path`."""
+    """Trains on `folder`/{images,labels}/{train,val}, and writes the weights to `model_path` at each validation.
+
+    The last are kept, not the best: the learning rate has decayed by then, and a few photos would choose by chance.
+    """
 
     model: Any
     loss: Any
@@ -45,12 +47,12 @@ class Trainer(DetectionTrainer):
         network: Network,
         card: Card,
         folder: Path,
-        best_path: Path,
+        model_path: Path,
         settings: TrainSettings,
         device: str,
         cores: int,
     ) -> None:
-        self.card, self.folder, self.best_path = card, folder, best_path
+        self.card, self.folder, self.model_path = card, folder, model_path
         self.validation_due = 0.0
         # Ultralytics' check for float16 downloads a model, so only bfloat16 is used.
         halved = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -88,7 +90,10 @@ class Trainer(DetectionTrainer):
     def build_dataset(self, img_path: str, mode: str = "train", batch: int | None = None) -> YOLODataset:
         dataset: YOLODataset = super().build_dataset(img_path, mode, batch)
         if mode == "train":
-            dataset.transforms.insert(-1, vary_tile)
+            geometry = dataset.transforms[0].transforms  # mixup shares this list
+            assert isinstance(geometry[-1], RandomPerspective)
+            geometry[-1] = Warp(size=(TILE_PX, TILE_PX))
+            dataset.transforms.insert(-1, partial(vary_tile, colours=len(self.card.classes) == 1))
         return dataset
 
     def validate(self) -> tuple[Any, Any]:
@@ -105,12 +110,12 @@ class Trainer(DetectionTrainer):
         return False
 
     def save_model(self) -> bool:
-        if self.fitness is not None and self.fitness == self.best_fitness:
+        if self.fitness is not None:
             state = self.ema.ema.state_dict()
             # Kernels are nearly all of the file. Variances stay in 32 bits, since they can pass float16's range.
             stored = {name: value.half() if value.ndim == 4 else value for name, value in state.items()}
             arrays = {name: value.cpu().contiguous().numpy() for name, value in stored.items()}
-            write_model(self.best_path, arrays, self.card)
+            write_model(self.model_path, arrays, self.card)
         return True
 
     def final_eval(self) -> None:
