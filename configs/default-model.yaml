@@ -1,8 +1,8 @@
-# How the shipped model was trained, on one H100: uavpipe train DATA.yaml --config configs/default-model.yaml --out DIR
-# docs/model.md lists the data.
+# Trains a model like the shipped one from nothing, on a large GPU. docs/model.md lists the data.
+#   uavpipe train DATA.yaml --config configs/default-model.yaml --out DIR
 model: yolov5s-spd-ca-nwd
 from_scratch: true
-minutes: 11
+epochs: 200
 batch: 128
 learning_rate: 0.002
-trained_on: real photos of apples, pears, cherries and tomatoes, and some rendered trees, but no real Camellia or tea
+mixup: 0.05
