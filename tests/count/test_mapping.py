@@ -9,10 +9,11 @@ import shapely
 
 from tests.count.scenery import LENS, TAKE_OFF_M, Scenery
 from uavpipe.boxes import Boxes
-from uavpipe.errors import InputError
+from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.camera import Attitude, Camera
 from uavpipe.flight.folder import read_flight
 from uavpipe.flight.photo import Skipped
+from uavpipe.flight.pixels import read_rgb
 from uavpipe.pipeline.mapping import check_inventory, map_flight
 
 BRIGHTON = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
@@ -169,6 +170,62 @@ def test_a_photo_that_cannot_be_decoded_stops_nothing(stations, tmp_path):
     assert layers.photos.reason.notna().tolist() == [True] + [False] * 5
     assert layers.trees.fruit_count[0] > 0
     assert any("could not be decoded" in note for note in notes)
+
+
+def test_a_photo_that_kills_its_worker_is_named_and_costs_no_other_photo(grid, monkeypatch):
+    def read(path, scale):
+        if path.name == "013.jpg":
+            raise SystemExit
+        return read_rgb(path, scale)
+
+    def on_workers(function, items):
+        for item in items:
+            try:
+                yield function(item)
+            except SystemExit:
+                yield PhotoError("it stopped its worker")
+
+    monkeypatch.setattr("uavpipe.survey.looks.read_rgb", read)
+    layers, notes = grid.run(map=on_workers)
+    assert layers.photos.dropna(subset="reason").photo.tolist() == ["013.jpg"]
+    assert any("013.jpg: it stopped its worker" in note for note in notes)
+    assert_counts(grid, layers, within=0.3)
+
+
+def test_only_an_overlapping_flight_is_said_to_undercount(stations, grid):
+    assert [any("too low" in note for note in flight.run()[1]) for flight in (stations, grid)] == [False, True]
+
+
+def test_published_numbers_are_rounded(stations):
+    layers, _ = stations.run()
+    for column in (layers.trees.crown_area_m2, layers.detections.x1, layers.detections.score):
+        assert column.equals(column.round(4))
+
+
+def test_one_photo_without_an_rtk_fix_does_not_move_the_others(stations):
+    flight = stations.retagged(lambda number, _: {"rtk": number > 0})
+    inventory = stations.tree_map().to_crs(32650)
+    layers, _ = flight.run(inventory=inventory.set_geometry(inventory.translate(3, 0)))
+    assert layers.trees.fruit_count[[0, 1]].tolist() == pytest.approx(stations.seen[[1, 2]], rel=0.12)
+
+
+def test_a_photo_whose_position_is_almost_two_radii_off_still_counts_its_tree(tmp_path):
+    scenery = Scenery.planted(rows=1, trees=1)
+    flight = scenery.fly([Camera(LENS, np.array([0, 0, 5.0]), Attitude(0, -90))], tmp_path)
+    flight = flight.at(flight.origin, (1.9 * scenery.radii[0], 0))
+    layers, _ = flight.run(inventory=flight.tree_map(), fruit_mm=40)
+    assert layers.trees.fruit_count[0] == pytest.approx(flight.seen[0], rel=0.1)
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+def test_fruit_on_the_edge_of_an_unphotographed_tree_goes_to_no_neighbour(tmp_path, mapped):
+    scenery = Scenery.planted(rows=1)
+    closer_m = np.array([(0.75, 0, 0), (0, 0, 0), (-0.75, 0, 0)])
+    scenery = replace(scenery, centres=scenery.centres + closer_m, fruit=scenery.fruit + closer_m[scenery.tree_of])
+    flight = scenery.fly(scenery.stations()[1:2], tmp_path)
+    assert flight.seen.sum() > 10
+    layers, _ = flight.run(inventory=flight.tree_map().iloc[[1]] if mapped else None)
+    assert layers.trees.fruit_count.tolist() == [0]
 
 
 def test_photos_without_a_pose_keep_their_detections(stations):

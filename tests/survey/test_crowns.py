@@ -52,3 +52,26 @@ def test_a_lone_crown_is_not_dragged_onto_the_next_tree():
 def test_points_get_crowns_even_where_none_was_found():
     points = shapely.points([(0, 0), (3, 0), (3, 0), (50, 0)])
     assert radii(crowns_for_points(points, np.empty(0, object))) == pytest.approx([1.2, 0.2, 0.2, 1.5], rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_in_a_square_planting_ids_run_along_the_longer_rows(seed):
+    spots_m = lattice(2, 4) * (1, 0.7) + np.random.default_rng(seed).normal(0, 0.1, (8, 2))
+    assert (np.diff(row_order(spots_m).reshape(2, 4) // 4, axis=1) == 0).all()
+
+
+@pytest.mark.parametrize("error_m", [1.6, 2.0, 3.5])
+def test_rtk_photos_find_their_place_on_a_map_made_with_a_phone(error_m):
+    fit = fit_to_map(discs(lattice(3, 4)), discs(lattice(3, 4) + np.array([error_m, 0])), rtk=True)
+    assert fit.offset_m == pytest.approx([error_m, 0])
+
+
+def test_rtk_photos_that_run_past_the_end_of_a_surveyed_map_stay_where_they_are():
+    fit = fit_to_map(discs(lattice(3, 4) + np.array([2.8, 0])), discs(lattice(3, 4)), rtk=True)
+    assert fit.offset_m == pytest.approx([0, 0], abs=1e-6)
+    assert fit.ambiguous
+
+
+def test_ids_are_in_doubt_when_plain_gps_and_no_pattern_chose_them():
+    assert fit_to_map(discs([(1.8, 0)]), discs([(0, 0)]), rtk=False).ambiguous
+    assert fit_to_map(np.empty(0, object), discs(lattice(3, 4)), rtk=False).ambiguous

@@ -61,6 +61,7 @@ def count_best_views(
     """`boxes` go with `views`, None for a photo that could not show fruit. `heights_m` go with `crowns`, or are NaN."""
     scenes = _scenes(views, crowns, heights_m)
     photos, aimed_at = np.zeros(len(crowns), np.intp), np.zeros(len(crowns), bool)
+    shown = np.zeros((len(crowns), len(PARTS)), bool)
     offers: list[dict[int, NDArray[np.float16]]] = [{} for _ in crowns]
     for number, (view, fruit, (near, solids)) in enumerate(zip(views, boxes, scenes, strict=True)):
         if fruit is None:
@@ -69,10 +70,11 @@ def count_best_views(
         for tree, clarity in zip(near, _clarity(view, solids), strict=True):
             if clarity.any():
                 photos[tree] += 1
+                shown[tree] |= clarity > 0
                 offers[tree][number] = clarity
         aimed_at[near[_aim(view, solids)]] = True
     owners = np.array([_share_out(offer) for offer in offers], np.intp).reshape(-1, len(PARTS))
-    coverage = np.array([PLAN_SHARES @ np.any([np.zeros(len(PARTS)), *offer.values()], axis=0) for offer in offers])
+    coverage = shown @ PLAN_SHARES
     has_count = (coverage >= MIN_COVERAGE) | (aimed_at & (coverage > 0))
     owners[~has_count] = -1
     hits = [

@@ -32,11 +32,11 @@ def detection_table(boxes: Mapping[str, Boxes], classes: Sequence[str]) -> pd.Da
     """Every box, in the order of `boxes`, with no `fruit_id` yet. A class without a name goes by its number."""
     every = Boxes.join(boxes.values())
     names = np.array([*classes, *map(str, range(len(classes), every.class_id.max(initial=0) + 1))], object)
-    table = pd.DataFrame(every.xyxy.astype(np.float64), columns=["x1", "y1", "x2", "y2"])
+    table = pd.DataFrame(every.xyxy.astype(np.float64).round(2), columns=["x1", "y1", "x2", "y2"])
     photos = np.repeat(np.array(list(boxes), object), [len(part) for part in boxes.values()])
     table.insert(0, "photo", pd.array(photos, "string"))
     table["class"] = pd.array(names[every.class_id], "string")
-    return table.assign(score=every.score.astype(np.float64), fruit_id=pd.Series(dtype="Int64"))
+    return table.assign(score=every.score.astype(np.float64).round(4), fruit_id=pd.Series(dtype="Int64"))
 
 
 def fruit_table(views: Sequence[View], tally: Tally, tree_ids: pd.Series, detections: pd.DataFrame) -> gpd.GeoDataFrame:
@@ -79,7 +79,7 @@ def tree_table(trees: gpd.GeoDataFrame, tally: Tally, fruit: pd.DataFrame, class
         method=pd.Series(METHOD, trees.index, "string").where(has_count),
         photos=tally.photos[own],
         coverage=tally.coverage[own].round(3),
-        crown_area_m2=shapely.area(trees.geometry.to_numpy()),
+        crown_area_m2=shapely.area(trees.geometry.to_numpy()).round(2),
         mean_diameter_mm=np.nan,
         **{f"count_{name}": counts(fruit[fruit["class"] == name]) for name in names},
     )
@@ -114,6 +114,7 @@ def photo_table(
     table = (
         pd.DataFrame(rows, columns=list(PHOTO_COLUMNS)).astype(PHOTO_COLUMNS).sort_values("photo", ignore_index=True)
     )
+    table = table.round({"yaw_deg": 2, "pitch_deg": 2, "roll_deg": 2, "focal_px": 1})
     places = placement.positions_m
     return gpd.GeoDataFrame(table, geometry=[shapely.Point(places[n]) if n in places else None for n in table.photo])
 

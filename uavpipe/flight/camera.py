@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -48,13 +49,18 @@ class Lens:
         x, y = (rays[:, :2] / np.where(rays[:, 2:] > 0, rays[:, 2:], np.nan)).T
         r2 = x * x + y * y
         # Past the radius where the polynomial turns back, it would fold far points into the picture.
-        # Solved for 1 / r2, so that a tiny coefficient is never a divisor.
-        turns = np.roots([1, 3 * k1, 5 * k2, 7 * k3])
-        r2 = np.where(r2 * turns.real[np.isreal(turns)].max(initial=0) < 1, r2, np.nan)
+        r2 = np.where(r2 * self._inverse_fold_r2 < 1, r2, np.nan)
         radial = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
         u = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
         v = y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y
         return np.asarray(np.column_stack([u, v]) * self.focal_px + self.centre_xy)
+
+    @cached_property
+    def _inverse_fold_r2(self) -> float:
+        """One over the squared radius at which distortion turns back, so that a tiny coefficient is never a divisor."""
+        k1, k2, _, _, k3 = self.distortion
+        turns = np.roots([1, 3 * k1, 5 * k2, 7 * k3])
+        return float(turns.real[np.isreal(turns)].max(initial=0))
 
     def turned(self, quarter_turns: int) -> Lens:
         """The lens of the same picture turned clockwise."""
@@ -73,7 +79,7 @@ class Attitude:
     pitch_deg: float
     roll_deg: float = 0.0
 
-    @property
+    @cached_property
     def camera_to_world(self) -> Floats:
         """3 by 3; its columns are the camera's right, down and forward directions in (east, north, up)."""
         angles = np.radians([self.yaw_deg, self.pitch_deg, self.roll_deg])
@@ -81,7 +87,9 @@ class Attitude:
         forward = np.array([sy * cp, cy * cp, sp])
         right = np.array([cy, -sy, 0.0])
         down = np.cross(forward, right)
-        return np.column_stack([cr * right + sr * down, cr * down - sr * right, forward])
+        matrix = np.column_stack([cr * right + sr * down, cr * down - sr * right, forward])
+        matrix.flags.writeable = False  # every caller gets this one array
+        return matrix
 
     @classmethod
     def from_matrix(cls, camera_to_world: Floats) -> Attitude:

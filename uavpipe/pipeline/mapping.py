@@ -14,6 +14,7 @@ from uavpipe.count.layers import Layers
 from uavpipe.count.tables import detection_table, footprint_table, fruit_table, in_crs, photo_table, tree_table
 from uavpipe.errors import InputError
 from uavpipe.flight.photo import Photo, Skipped
+from uavpipe.pipeline.outcome import counted
 from uavpipe.survey.frame import Placement, place
 from uavpipe.survey.looks import Map, look_at
 from uavpipe.survey.orchard import Orchard, orchard_from_map, orchard_from_photos
@@ -22,6 +23,7 @@ from uavpipe.survey.ranges import Scale, make_views
 
 MAX_TREE_DISTANCE_M = 100.0  # from the nearest photo, plus its height: beyond this no tree of the map can be in view
 WHOLE_COVERAGE = 0.8  # one close photo from straight above gives 0.85 to 1
+OVERLAP_SIGHTINGS = 2  # boxes for each fruit counted: one photo a tree gives under 1.3, and overlapping passes 3 to 20
 NOTABLE_OFFSET_M = 0.3  # less is within what the middle of a crown is known to
 
 
@@ -72,9 +74,9 @@ def map_flight(
     )
     notes = _placement_notes(placement, turned)
     if looks.unreadable:
-        notes.append(
-            f"Crowns were not looked for in {_some(len(looks.unreadable), 'photo')} that could not be decoded."
-        )
+        name, reason = min(looks.unreadable.items())
+        photos_lost = counted(len(looks.unreadable), "photo")
+        notes.append(f"Crowns were not looked for in {photos_lost} that could not be decoded. {name}: {reason}.")
     frame = placement.frame
     if frame is None:
         return _reprojected(layers, CRS(4326), CRS(4326)), notes
@@ -117,47 +119,49 @@ def _reprojected(layers: Layers, frame: CRS, output: CRS) -> Layers:
 def _placement_notes(placement: Placement, turned: set[str]) -> list[str]:
     lead = "Left off the map" if placement.shots else "There is no map, only counts per photo"
     notes = [
-        f"{lead}: {_some(count, 'photo')} with {reason}."
+        f"{lead}: {counted(count, 'photo')} with {reason}."
         for reason, count in Counter(placement.reasons.values()).items()
     ]
     if turned:
-        notes.append(f"Turned {_some(len(turned), 'photo')} round: the pixels show that the yaw tag is reversed.")
+        notes.append(f"Turned {counted(len(turned), 'photo')} round: the pixels show that the yaw tag is reversed.")
     return notes
 
 
 def _count_notes(orchard: Orchard, tally: Tally, scale: Scale) -> list[str]:
     trees = len(orchard.trees)
     uncounted = ~tally.has_count[:trees]
-    glimpsed = np.count_nonzero(uncounted & (tally.coverage[:trees] > 0))
-    unseen = np.count_nonzero(uncounted & (tally.photos[:trees] == 0))
-    partial = np.count_nonzero(~uncounted & (tally.coverage[:trees] < WHOLE_COVERAGE))
-    astray = sum(np.count_nonzero((hits.tree < 0) | (hits.tree >= trees)) for hits in tally.hits)
+    glimpsed = int(np.sum(uncounted & (tally.coverage[:trees] > 0)))
+    unseen = int(np.sum(uncounted & (tally.photos[:trees] == 0)))
+    partial = int(np.sum(~uncounted & (tally.coverage[:trees] < WHOLE_COVERAGE)))
+    tree_of = np.concatenate([hits.tree for hits in tally.hits])
+    astray = int(np.sum((tree_of < 0) | (tree_of >= trees)))
+    sightings = np.isin(tree_of, np.flatnonzero(~uncounted)).sum()
+    fruit = np.sum(np.concatenate([hits.counted for hits in tally.hits]) & (tree_of < trees))
     notes = []
+    if sightings > OVERLAP_SIGHTINGS * fruit:
+        notes.append(
+            "The counts are too low, typically by about a third: the photos overlap, and each part of a crown is "
+            "counted from one photo only, so fruit that only the other photos show is left out."
+        )
     if not trees:
         notes.append("No crowns were found in the photos; if there are trees, give their map with --trees.")
     if unseen:
-        notes.append(f"No count for {_some(unseen, 'tree')} that no photo shows.")
+        notes.append(f"No count for {counted(unseen, 'tree')} that no photo shows.")
     if glimpsed:
-        notes.append(f"No count for {_some(glimpsed, 'tree')} of which the photos show too little.")
+        notes.append(f"No count for {counted(glimpsed, 'tree')} of which the photos show too little.")
     if partial:
-        notes.append(f"The photos show only a part of {_some(partial, 'counted tree')}; see the coverage column.")
+        notes.append(f"The photos show only a part of {counted(partial, 'counted tree')}; see the coverage column.")
     if astray:
         notes.append(
-            f"Not counted: {_some(astray, 'detection')} on no tree{' of the tree map' if orchard.fit else ''}."
+            f"Not counted: {counted(astray, 'detection')} on no tree{' of the tree map' if orchard.fit else ''}."
         )
     if scale in (Scale.TAKE_OFF, Scale.TYPICAL_FRUIT, Scale.NOTHING):
-        remedy = "; --fruit-mm gives a better scale" if any(len(hits.tree) for hits in tally.hits) else ""
+        remedy = "; --fruit-mm gives a better scale" if len(tree_of) else ""
         notes.append(f"The sizes of crowns and footprints rest on {scale.value}{remedy}.")
     if orchard.fit and (offset_m := np.hypot(*orchard.fit.offset_m)) >= NOTABLE_OFFSET_M:
         notes.append(f"The photos were moved {offset_m:.1f} m to fit the tree map.")
     if orchard.fit and orchard.fit.ambiguous:
-        notes.append(
-            "The photos fit the tree map as well one tree further on: the ids rest on plain GPS, so check one."
-        )
+        notes.append("The ids may be one tree off: the photos could lie on the tree map in another way. Check one.")
     elif not all(view.shot.photo.rtk for view in orchard.views):
         notes.append("The photos' positions are from plain GPS, and may be 1 to 3 m off.")
     return notes
-
-
-def _some(count: int | np.intp, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"

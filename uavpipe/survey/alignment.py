@@ -11,11 +11,14 @@ from uavpipe.flight.camera import Floats
 from uavpipe.survey.crowns import Geometries, centres, radii, spacings
 from uavpipe.survey.views import MAX_CUT, View, looks_down
 
-MAX_OFFSET_M = {False: 4.0, True: 1.5}  # by whether the photos are RTK: plain GPS is 1 to 3 m off, and so may a map be
+MAX_OFFSET_M = 4.0  # plain GPS is 1 to 3 m off, and so is a map made with a phone or from a satellite picture
+SURVEYED_M = 0.5  # a map that RTK photos fit within this was itself surveyed: crowns lean no farther from their trunks
+LONE_OFFSET_M = 1.5  # the most that one or two crowns can justify
 PROBES = 7  # crowns whose steps to the trees around them are tried as the shift
 MIN_MATCHED = 0.4  # share of the crowns that a shift must lay on trees
 CLEAR_LEAD = 2  # trees: one more match may be luck
 SNAP_RADII = 1.6  # one photo is moved at most this far: at 2, the crown in it could be a neighbour that the map lacks
+FAR_SNAP_RADII = 2.5  # the same where the photo shows the place of the tree, and no crown there
 MAX_SIZE_RATIO = 1.5  # a sighting that differs more from its tree is a part of it, or two trees
 TYPICAL_RADIUS_M = 1.5  # of an orchard tree, for a point with no neighbours when no crown was found at all
 # As shares of the distance to the next tree: the crown of a point when none was found, and the widest.
@@ -28,37 +31,43 @@ class Fit:
     """How the photos lie on a tree map."""
 
     offset_m: Floats  # (east, north), to add to the photos' positions
-    ambiguous: bool = False  # a shift by a whole tree fits as well, so only the GPS chose the ids
+    ambiguous: bool = False  # the pattern does not settle the ids, and the positions are too rough to
 
 
 def fit_to_map(found: Geometries, mapped: Geometries, *, rtk: bool) -> Fit:
     """The least shift that lays the crowns found on the trees of the map, or none if no shift does.
 
-    A longer shift wins only where the pattern, such as the ends of the rows, clearly speaks for it.
+    A longer shift wins only where the pattern, such as the ends of the rows, clearly speaks for it, and never
+    over RTK photos that lie on the map as they are.
     """
+    unmoved = Fit(np.zeros(2), ambiguous=not rtk)
     if not len(found):
-        return Fit(np.zeros(2))
+        return unmoved
     found_m, mapped_m = centres(found), centres(mapped)
     index = KDTree(mapped_m)
     # As loose as `snap`: two batteries have two errors, and the right shift must match the trees of both.
     close_m = float(min(SNAP_RADII * np.median(radii(found)), np.median(spacings(mapped_m)) / 2))
-    reach_m = MAX_OFFSET_M[rtk]
-    in_reach = np.flatnonzero(index.query(found_m)[0] < reach_m)
+    in_reach = np.flatnonzero(index.query(found_m)[0] < MAX_OFFSET_M)
     if not len(in_reach):
-        return Fit(np.zeros(2))
+        return unmoved
     probes = in_reach[np.unique(np.linspace(0, len(in_reach) - 1, PROBES).astype(int))]
-    trials_m = np.vstack([mapped_m[index.query_ball_point(found_m[row], reach_m)] - found_m[row] for row in probes])
+    trials_m = np.vstack([mapped_m[index.query_ball_point(at_m, MAX_OFFSET_M)] - at_m for at_m in found_m[probes]])
     settled = [_settle(found_m, index, trial_m, close_m) for trial_m in trials_m]
     offsets_m, matches = np.array([offset for offset, _ in settled]), np.array([count for _, count in settled])
-    if matches.max() < MIN_MATCHED * min(len(in_reach), len(mapped)):
-        return Fit(np.zeros(2))
-    good_m = offsets_m[matches > matches.max() - CLEAR_LEAD]
-    offset_m = good_m[np.linalg.norm(good_m, axis=1).argmin()]
-    rivals = np.linalg.norm(good_m - offset_m, axis=1) > 1.5 * close_m  # trees are two or more apart
+    possible = matches >= MIN_MATCHED * min(len(in_reach), len(mapped))
+    if not possible.any():
+        return unmoved
+    lengths_m = np.where(possible, np.linalg.norm(offsets_m, axis=1), np.inf)
+    good = possible & (matches > matches.max() - CLEAR_LEAD)
+    surveyed = rtk and lengths_m.min() <= SURVEYED_M
+    best = np.where(good | surveyed, lengths_m, np.inf).argmin()
+    elsewhere = np.linalg.norm(offsets_m - offsets_m[best], axis=1) > 1.5 * close_m  # trees are two or more apart
     # With too few trees to make a pattern, a crown a whole tree away is a neighbour that the map lacks.
-    if matches.max() <= CLEAR_LEAD and np.linalg.norm(offset_m) > MAX_OFFSET_M[True]:
-        return Fit(np.zeros(2))
-    return Fit(offset_m, bool(rivals.any()) and not rtk)
+    if matches.max() <= CLEAR_LEAD and lengths_m[best] > LONE_OFFSET_M:
+        return Fit(np.zeros(2), ambiguous=True)
+    if surveyed:
+        return Fit(offsets_m[best], ambiguous=bool(elsewhere[good].all()))
+    return Fit(offsets_m[best], ambiguous=bool(elsewhere[good].any() or (rtk and elsewhere[lengths_m.argmin()])))
 
 
 def _settle(found_m: Floats, index: KDTree, offset_m: Floats, close_m: float) -> tuple[Floats, int]:
@@ -94,11 +103,15 @@ def snap(views: Sequence[View], crowns: Geometries) -> list[View]:
     if not len(crowns):
         return list(views)
     trees_m, sizes_m = centres(crowns), radii(crowns)
-    reaches_m = np.clip(spacings(trees_m) / 2, sizes_m, SNAP_RADII * sizes_m)
+    gaps_m = spacings(trees_m)
     index, snapped = KDTree(trees_m), []
     for view in views:
         distances_m, tree = index.query(view.centres_m)
-        matched = distances_m < reaches_m[tree]
+        # Were the crown a neighbour of a tree whose place is in the picture, that tree would show as a nearer one.
+        nearest = distances_m <= np.where(tree == tree[:, None], distances_m, np.inf).min(axis=1, initial=np.inf)
+        missing = nearest & view.frames(np.pad(trees_m[tree], ((0, 0), (0, 1))))
+        radii_away = np.where(missing, FAR_SNAP_RADII, SNAP_RADII)
+        matched = distances_m < np.clip(gaps_m[tree] / 2, sizes_m[tree], radii_away * sizes_m[tree])
         if looks_down(view.camera):  # the subject of a level close-up is rarely whole, and is all there is to go by
             matched &= np.array([sighting.cut <= MAX_CUT for sighting in view.sightings], bool)
             matched &= np.abs(np.log(view.radii_m / sizes_m[tree])) < np.log(MAX_SIZE_RATIO)

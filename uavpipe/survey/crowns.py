@@ -20,6 +20,8 @@ SAME_TREE_RADII = (1.0, 2.0)
 PLAIN_VIEW_MARGIN = 0.2  # a crown whose middle is this far inside a picture should have been found in it
 MIN_SUPPORT = 0.34  # share of such pictures that must have found it
 MIN_SIZE = 0.25  # of the flight's usual crown radius: anything smaller is a tuft of weeds
+SQUARE_RATIO = 1.25  # spacings within this are one, given how crowns lean; the diagonal of a square is 1.41
+GLIMPSE_GAP = 0.5  # in its radii: foliage closer to a crown is that crown, seen from the side
 ROW_ANGLE_RAD = np.radians(25.0)  # neighbours in a row lie within this of the rows' direction
 
 
@@ -52,6 +54,19 @@ def find_crowns(views: Sequence[View]) -> Geometries:
     return crowns[row_order(centres(crowns))]
 
 
+def find_glimpses(views: Sequence[View], crowns: Geometries) -> Geometries:
+    """The edges of other trees than `crowns`, cut off by the sides of photos. Their fruit is no neighbour's."""
+    outlines = [
+        shapely.Polygon(centre_m + sighting.ring * distance_m)
+        for view in views
+        for sighting, centre_m, distance_m in zip(view.sightings, view.centres_m, view.distances_m, strict=True)
+        if sighting.cut > MAX_CUT
+    ]
+    glimpses = np.array(sorted(outlines, key=shapely.area, reverse=True), object)
+    _, known = shapely.STRtree(shapely.centroid(glimpses)).query(crowns, "dwithin", GLIMPSE_GAP * radii(crowns))
+    return _without_overlaps(list(np.delete(glimpses, known)))
+
+
 def centres(crowns: Geometries) -> Floats:
     """N by 2."""
     return np.asarray(shapely.get_coordinates(shapely.centroid(crowns)))
@@ -68,16 +83,21 @@ def spacings(points_m: Floats) -> Floats:
 
 
 def row_order(points_m: Floats) -> NDArray[np.intp]:
-    """Indices that run along each row in turn. Rows lie in the commonest direction between nearest neighbours."""
+    """Indices that run along each row in turn.
+
+    Rows lie in the direction in which trees stand closest or, in a square planting, in which the rows are longer.
+    """
     count = len(points_m)
     if count < 2:
         return np.arange(count)
     neighbours = KDTree(points_m).query(points_m, k=min(count, 5))[1][:, 1:]
     steps = (points_m[neighbours] - points_m[:, None]) @ (1, 1j)
     doubled = np.exp(2j * np.angle(steps))  # a direction and its reverse are then the same
+    # Of two directions with one spacing, that of the longer rows has more steps.
+    shortest = doubled[np.abs(steps) <= SQUARE_RATIO * np.median(np.abs(steps[:, 0]))]
     trials = np.exp(1j * np.linspace(0, 2 * np.pi, 36, endpoint=False))
-    agree = np.abs(np.angle(doubled[:, :1] / trials)) < ROW_ANGLE_RAD
-    direction = doubled[agree[:, agree.sum(axis=0).argmax()], 0].mean()
+    agree = np.abs(np.angle(shortest[:, None] / trials)) < ROW_ANGLE_RAD
+    direction = shortest[agree[:, agree.sum(axis=0).argmax()]].mean()
     tree, rank = np.nonzero(np.abs(np.angle(doubled / direction)) < 2 * ROW_ANGLE_RAD)
     _, rows = connected_components(coo_array((np.ones(len(tree)), (tree, neighbours[tree, rank])), (count, count)))
     turned = points_m @ (1, 1j) / np.exp(0.5j * (np.angle(direction) % (2 * np.pi)))

@@ -102,7 +102,7 @@ def _among_fruit(fruit: Boxes, shape: tuple[int, ...]) -> Mask:
     side = 2 * round(reach) + 1
     clustered = (counts > 0) & (ndimage.uniform_filter(counts, side, mode="constant") * side**2 > fewest - 0.5)
     if not clustered.any():
-        return clustered
+        return np.zeros(shape, bool)
     # A closing, by distances so that its cost does not depend on the reach; padded, as the edge encloses nothing.
     pad = min(int(reach) + 1, max(shape))
     near = _depth_inside(~np.pad(clustered, pad)) <= reach

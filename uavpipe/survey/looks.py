@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from uavpipe.survey.foliage import Mask, Outline, crown_outlines, foliage_mask
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.parallax import Features, Tie, far_enough_apart, find_features, stride, tie
 
+# Like the built-in, except that an item which kills its worker may have a PhotoError as its result.
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 PICTURE_PX = 640  # the long side at which a photo that shows fruit still shows leaves
@@ -41,26 +42,43 @@ class _Run:
 
     shots: Sequence[Shot]
     boxes: dict[str, Boxes]
+    fatal: dict[str, str] = field(default_factory=dict)  # photos that must not be opened, with the reason
+
+    @classmethod
+    def of(cls, shots: Sequence[Shot], boxes: Mapping[str, Boxes]) -> Self:
+        return cls(shots, {s.photo.name: boxes[s.photo.name] for s in shots if s.photo.name in boxes})
 
 
 def look_at(shots: Sequence[Shot], boxes: Mapping[str, Boxes], map: Map) -> Looks:
     """`shots` are in the order flown. The result does not depend on how `map` spreads the work."""
     stretches = [shots[start : start + PHOTOS_A_TASK + LOOK_AHEAD] for start in range(0, len(shots), PHOTOS_A_TASK)]
-    runs = [_Run(run, {s.photo.name: boxes[s.photo.name] for s in run if s.photo.name in boxes}) for run in stretches]
+    runs = [_Run.of(stretch, boxes) for stretch in stretches]
     looks = Looks()
-    for part in map(_look_along, runs):
+    for run, outcome in zip(runs, map(_look_along, runs), strict=True):
+        part = _salvage(run, map) if isinstance(outcome, PhotoError) else outcome
         looks.outlines.update(part.outlines)
         looks.ties.extend(part.ties)
         looks.unreadable.update(part.unreadable)
     return looks
 
 
+def _salvage(run: _Run, map: Map) -> Looks:
+    """Find the photos that kill their worker by opening each alone, and look along the run without them."""
+    names = [shot.photo.name for shot in run.shots]
+    alone = map(_look_along, [_Run.of([shot], run.boxes) for shot in run.shots])
+    fatal = {name: str(part) for name, part in zip(names, alone, strict=True) if isinstance(part, PhotoError)}
+    (part,) = map(_look_along, [replace(run, fatal=fatal)])
+    return Looks(unreadable=dict.fromkeys(names[:PHOTOS_A_TASK], str(part))) if isinstance(part, PhotoError) else part
+
+
 def _look_along(run: _Run) -> Looks:
-    looks = Looks()
+    looks = Looks(unreadable=dict(run.fatal))
 
     @cache
     def opened(shot: Shot) -> tuple[NDArray[np.uint8], Mask, Features] | None:
         photo, fruit = shot.photo, run.boxes.get(shot.photo.name)
+        if photo.name in run.fatal:
+            return None
         long_px = HIGH_PICTURE_PX if fruit is None else PICTURE_PX
         try:
             image_rgb = read_rgb(photo.path, min(long_px / max(photo.width, photo.height), 1.0))

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 
 from uavpipe.survey.alignment import Fit, crowns_for_points, fit_to_map, snap, unmapped
-from uavpipe.survey.crowns import Geometries, find_crowns
+from uavpipe.survey.crowns import Geometries, find_crowns, find_glimpses
 from uavpipe.survey.views import View
 
 
@@ -18,7 +18,7 @@ class Orchard:
     """All in the flight's frame."""
 
     trees: gpd.GeoDataFrame  # tree_id, block, height_m and a crown polygon
-    others: Geometries  # crowns in the photos that the tree map lacks
+    others: Geometries  # crowns that the tree map lacks, and the edges of crowns that no photo shows well
     views: list[View]
     fit: Fit | None = None  # to the tree map
 
@@ -29,15 +29,17 @@ def orchard_from_photos(views: Sequence[View]) -> Orchard:
     digits = max(len(str(len(crowns))), 3)
     ids = pd.array([f"auto-{number + 1:0{digits}d}" for number in range(len(crowns))], "string")
     columns = pd.DataFrame({"tree_id": ids}).assign(block=pd.Series(dtype="string"), height_m=np.nan)
-    return Orchard(gpd.GeoDataFrame(columns, geometry=crowns), np.empty(0, object), snap(views, crowns))
+    moved = snap(views, crowns)
+    return Orchard(gpd.GeoDataFrame(columns, geometry=crowns), find_glimpses(moved, crowns), moved)
 
 
 def orchard_from_map(views: Sequence[View], inventory: gpd.GeoDataFrame) -> Orchard:
     """`inventory` has at least one tree. The map stays where it is, and the views move."""
     mapped, found = inventory.geometry.to_numpy(), find_crowns(views)
-    fit = fit_to_map(found, mapped, rtk=all(view.shot.photo.rtk for view in views))
+    fit = fit_to_map(found, mapped, rtk=2 * sum(view.shot.photo.rtk for view in views) > len(views))
     found = shapely.transform(found, lambda points_m: points_m + fit.offset_m)
     crowns = crowns_for_points(mapped, found)
     trees = gpd.GeoDataFrame(inventory[["tree_id", "block", "height_m"]].reset_index(drop=True), geometry=crowns)
     moved = snap([view.shifted(fit.offset_m) for view in views], crowns)
-    return Orchard(trees, unmapped(find_crowns(moved), crowns), moved, fit)
+    others = unmapped(find_crowns(moved), crowns)
+    return Orchard(trees, np.append(others, find_glimpses(moved, np.append(crowns, others))), moved, fit)

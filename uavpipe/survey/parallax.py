@@ -62,9 +62,9 @@ def baseline(first: Shot, second: Shot) -> Floats:
 
 def stride(shots: Sequence[Shot]) -> int:
     """How many photos apart partners are. Chosen pair by pair, it would favour steps that GPS error lengthened."""
-    steps_m = [np.linalg.norm(baseline(*pair)) for pair in pairwise(shots)]
+    steps_m = [float(np.linalg.norm(baseline(*pair))) for pair in pairwise(shots)]
     wanted_m = GOOD_BASELINE_M[all(shot.photo.rtk for shot in shots)]
-    return int(np.ceil(wanted_m / max(np.median(steps_m or [wanted_m]), 0.01)))
+    return int(np.ceil(wanted_m / max(float(np.median(steps_m or [wanted_m])), 0.01)))
 
 
 def far_enough_apart(first: Shot, second: Shot) -> bool:

@@ -220,7 +220,7 @@ def _borrow(depths_m: Floats, shots: Sequence[Shot]) -> Floats:
     known = np.flatnonzero(np.isfinite(depths_m))
     places_m = np.array([shot.camera.position_m[:2] for shot in shots])
     index, filled = KDTree(places_m[known]), depths_m.copy()
-    for row in np.flatnonzero(np.isnan(depths_m)):
+    for row in np.flatnonzero(np.isnan(depths_m)).tolist():
         lender = known[index.query(places_m[row])[1]]
         depth_m, rise_m = depths_m[lender], shots[lender].rise_to(shots[row])
         # A small rise is the drone following the ground or the tree tops.
