@@ -1,6 +1,7 @@
 """Keeping the libraries off the network, off the terminal and out of the user's settings."""
 
 import os
+from contextlib import suppress
 
 from platformdirs import user_cache_dir
 
@@ -10,6 +11,8 @@ def silence_libraries() -> None:
 
     They read these variables when they are imported, so each package that imports them calls this first.
     """
+    with suppress(OSError):  # given a folder that does not exist, ultralytics writes to /tmp or the current one
+        user_cache_dir("uavpipe", ensure_exists=True)
     os.environ.update(
         YOLO_OFFLINE="true",
         YOLO_AUTOINSTALL="false",

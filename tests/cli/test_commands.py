@@ -73,7 +73,6 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
         ("run . --crs nowhere", "not a known CRS"),
         ("run . --model nothing", "no such model"),
         ("run . --config absent.yaml", "absent.yaml"),
-        ("run . --out .", "never written to"),
         ("run absent", "no such folder"),
         ("run .", "no JPEG"),
         ("detect .", "--out is needed"),

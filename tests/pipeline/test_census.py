@@ -16,6 +16,7 @@ import uavpipe
 from uavpipe.cli import main
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.intake import default_out
+from uavpipe.storage import DRAFTS, claiming
 
 SAMPLE = Path(__file__).parents[2] / "sample_flights/orchard"
 PARK = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
@@ -132,6 +133,39 @@ def test_close_trees_far_above_the_take_off_are_counted(first_run, photos, out):
     expected = first_run.layers.trees.fruit_count.tolist()
     assert min(expected) > 10
     assert census.layers.trees.fruit_count.tolist() == pytest.approx(expected, rel=0.15)
+
+
+def test_overviews_stay_null_when_close_ups_overrule_their_height(photos, out, tmp_path):
+    for path in photos.rglob("*.JPG"):
+        tag_height(path, 40)
+    uavpipe.simulate_flight(tmp_path / "high", rows=1, trees_per_row=2, width_px=640, height_m=38, seed=5)
+    (tmp_path / "high/photos/100MEDIA").rename(photos / "200MEDIA")
+    found = uavpipe.detect_photos(photos, out=out)
+    assert found.counts["count"].isna().tolist() == [False] * 3 + [True] * 2
+    assert "no fruit could be seen: in 2 photos" in found.summary
+
+
+def test_photos_with_no_height_and_no_plain_fruit_say_why_that_may_be(first_run, tmp_path):
+    Image.new("RGB", (320, 240), (60, 110, 50)).save(tmp_path / "lawn.jpg")
+    assert "No photo plainly shows fruit" in uavpipe.run(tmp_path / "lawn.jpg", out=tmp_path / "out").summary
+    assert "plainly" not in first_run.summary
+
+
+@pytest.mark.parametrize(("flight", "folder"), [(".", "."), (".", "100MEDIA"), ("100MEDIA/DJI_0001.JPG", "100MEDIA")])
+def test_a_result_is_never_written_among_photos_which_it_would_hide(photos, flight, folder):
+    before = sorted(photos.rglob("*"))
+    with pytest.raises(uavpipe.InputError, match="a folder of the photos"):
+        uavpipe.run(photos / flight, out=photos / folder)
+    assert sorted(photos.rglob("*")) == before
+
+
+@pytest.mark.parametrize("command", [uavpipe.run, uavpipe.detect_photos])
+def test_one_command_at_a_time_writes_a_folder_and_clears_the_drafts_of_a_killed_one(photos, out, command):
+    with claiming(out), pytest.raises(uavpipe.InputError, match="another uavpipe is writing there"):
+        command(photos, out=out)
+    (out / f"{DRAFTS}0/labels").mkdir(parents=True)
+    command(photos, out=out)
+    assert not list(out.glob(f"{DRAFTS}*"))
 
 
 def test_detections_replace_the_model_and_a_missing_file_is_null(rendered, tmp_path):

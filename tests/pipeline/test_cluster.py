@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -52,11 +53,40 @@ def test_the_local_cluster_is_private_survives_a_crashing_item_and_leaves_no_pro
         assert len(workers()) == 1
         sockets = [found for process in [psutil.Process(), *workers()] for found in process.net_connections()]
         assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
-        results = dict(cluster.each(double, range(8)))
+        results = dict(enumerate(cluster.map(double, range(8))))
     assert isinstance(results.pop(3), PhotoError)
     assert results == {number: 2 * number for number in range(8) if number != 3}
     assert not workers()
     assert capfd.readouterr().err == ""
+
+
+def test_local_clusters_in_two_threads_leave_the_process_as_it_was():
+    def work(delay_s):
+        time.sleep(delay_s)
+        with Cluster(DetectorSettings(device="cpu", workers=1)) as cluster:
+            return cluster.map(time.sleep, [2 * delay_s])
+
+    before = sys.modules["__main__"].__spec__, os.environ.get("OMP_NUM_THREADS")
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(work, [0, 0.5])) == [[None], [None]]
+    assert (sys.modules["__main__"].__spec__, os.environ.get("OMP_NUM_THREADS")) == before
+
+
+def test_ctrl_c_during_start_up_waits_until_the_cluster_can_be_closed(monkeypatch):
+    def start(*specs, **options):
+        signal.raise_signal(signal.SIGINT)
+        started.append(spec_cluster(*specs, **options))
+        return started[0]
+
+    started, spec_cluster = [], cluster_module.SpecCluster
+    monkeypatch.setattr(cluster_module, "SpecCluster", start)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+    try:
+        with pytest.raises(KeyboardInterrupt), Cluster(DetectorSettings(device="cpu", workers=1)) as cluster:
+            cluster.map(abs, [1])
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert started and not workers()
 
 
 def test_a_scheduler_of_the_users_gives_the_same_result_and_stays_up(first_run, rendered, tmp_path):
@@ -86,7 +116,8 @@ def test_a_dead_scheduler_is_bad_input(rendered, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_process(rendered, tmp_path):
+@pytest.mark.parametrize(("send", "stop"), [("killpg", signal.SIGINT), ("kill", signal.SIGTERM)])
+def test_a_terminal_shows_progress_and_stopping_leaves_no_process(rendered, tmp_path, send, stop):
     for number in range(60):
         (tmp_path / f"{number}.jpg").write_bytes(min(rendered.rglob("*.JPG")).read_bytes() + bytes(number))
     screen, terminal = os.openpty()
@@ -104,7 +135,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_no_process(rendered, tmp_pa
             shown += (chunk := os.read(screen, 4096))
             assert chunk, shown
         children = psutil.Process(process.pid).children(recursive=True)
-        os.killpg(process.pid, signal.SIGINT)
+        getattr(os, send)(process.pid, stop)
         with contextlib.suppress(OSError):
             while chunk := os.read(screen, 4096):
                 shown += chunk

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import uavpipe
+from uavpipe.storage import LOCK
 from uavpipe.weights import find_model
 
 
@@ -72,7 +73,7 @@ def test_detect_can_run_again_after_an_interruption_at_any_move(photos, out, tmp
                 pass
         uavpipe.detect_photos(photos, out=folder)
         assert labels(folder) == labels(clean)
-        assert {path.name for path in folder.iterdir()} == {"cache", "counts.csv", "labels", "run.json"}
+        assert {path.name for path in folder.iterdir()} - {LOCK} == {"cache", "counts.csv", "labels", "run.json"}
     assert last > 5
 
 
@@ -93,3 +94,9 @@ def test_the_summary_says_what_the_model_was_trained_on_and_then_how_it_scored(
 
     after = uavpipe.detect_photos(photos, out=out).summary
     assert f"F1 {scores.f1:.2f}" in after and "not been evaluated" not in after
+
+    monkeypatch.setattr("uavpipe.pipeline.trust.user_data_path", lambda _: tmp_path / "data/data.yaml")
+    (tmp_path / "data/data.yaml").write_text("val: images\nnames: [fruit, bud]\n")
+    homeless = uavpipe.evaluate_model(tmp_path / "data/data.yaml", out=out)
+    assert homeless.scores == scores
+    assert "cannot be written" in homeless.summary and "scored as that: fruit, bud" in homeless.summary

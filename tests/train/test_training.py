@@ -1,4 +1,5 @@
 import random
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ from uavpipe.labels import read_labels, write_labels
 from uavpipe.networks.inference import InferenceNetwork
 from uavpipe.networks.zoo import Network
 from uavpipe.settings import DEFAULT_MODEL, TrainSettings
+from uavpipe.storage import LOCK
 from uavpipe.train import augmentation
 from uavpipe.train.datasets import Example
 from uavpipe.train.fitting import train
@@ -102,8 +104,9 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_short_training(tmp_path, capfd):
-    data, out = tmp_path / "data", tmp_path / "out"
+@pytest.fixture
+def data(tmp_path):
+    data = tmp_path / "data"
     (data / "images").mkdir(parents=True)
     for number in range(5):
         labels = Boxes.of([[x, 20 + 30 * number, x + 24, 44 + 30 * number] for x in (30, 130, 230)])
@@ -112,6 +115,32 @@ def test_a_short_training(tmp_path, capfd):
         path.write_bytes(path.read_bytes() + b"\0")  # ultralytics would save such a file again, without its tags
         write_labels(data / f"labels/{number}.txt", labels, 300, 200, scores=False)
     (data / "data.yaml").write_text("train: images\nnames: [apple]")
+    return data
+
+
+def test_a_stopped_training_leaves_the_earlier_model_and_a_finished_one_tells_its_descent(data, tmp_path, monkeypatch):
+    shipped, out = find_model(DEFAULT_MODEL), tmp_path / "out"
+    out.mkdir()
+    earlier = shutil.copy(shipped.path, out / "model.safetensors")
+    settings = TrainSettings(out=out, model=str(earlier), epochs=1, batch=2, device="cpu")
+
+    def stopped(trainer):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("uavpipe.train.trainer.Trainer.train", stopped)
+        train(data / "data.yaml", settings, 1)
+    assert find_model(str(earlier)).digest == shipped.digest
+    assert {path.name for path in out.iterdir()} - {LOCK} == {"model.safetensors"}
+
+    trained = train(data / "data.yaml", settings, 1)
+    assert trained.model.card.trained_on.startswith("4 labelled photos from data/data.yaml")
+    assert trained.model.card.trained_on.endswith(shipped.card.trained_on)
+    assert any("started from has mAP50" in note for note in trained.notes)
+
+
+def test_a_short_training(data, tmp_path, capfd):
+    out = tmp_path / "out"
     out.mkdir()
     (out / "model.safetensors").write_bytes(b"earlier")
     before = contents(data)
@@ -122,7 +151,12 @@ def test_a_short_training(tmp_path, capfd):
     printed = capfd.readouterr()
     assert printed.out == "" and "1/1" in printed.err
     assert contents(data) == before
-    assert {path.name for path in out.iterdir()} == {"model.safetensors", "model.earlier-1.safetensors", "training.csv"}
+    assert {path.name for path in out.glob("[!.]*")} == {
+        "model.safetensors",
+        "model.earlier-1.safetensors",
+        "training.csv",
+    }
+    assert not list(out.glob("*/"))
     assert (out / "model.earlier-1.safetensors").read_bytes() == b"earlier"
     assert (trained.model.card.architecture, trained.model.card.classes) == (settings.model, ("apple",))
     assert (trained.validation.photos, trained.validation.labels) == (1, 3)

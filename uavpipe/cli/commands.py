@@ -1,5 +1,6 @@
 """Commands made from settings, so that no flag is written twice."""
 
+import signal
 import sys
 import typing
 from collections.abc import Iterator
@@ -44,6 +45,8 @@ def make_command(name: str, function: str, argument: str, settings: type[BaseMod
     """A command that calls `uavpipe.<function>(argument, **flags)` and prints its summary."""
 
     def call(**options: Any) -> None:
+        # Stopped by `kill`, systemd or a batch queue, a command tidies up as it does after Ctrl-C.
+        earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             outcome = getattr(uavpipe, function)(options.pop(argument), **options)
         except InputError as error:
@@ -54,6 +57,8 @@ def make_command(name: str, function: str, argument: str, settings: type[BaseMod
             if not any(name in str(error) for name in ("libGL", "libglib", "libgthread")):
                 raise
             _fail(f"OpenCV lacks a system library ({error}); run: apt-get install libgl1 libglib2.0-0", FAILED)
+        finally:
+            signal.signal(signal.SIGTERM, earlier_handler)
         # A console's code page may lack the letters of a file's name.
         encoding = sys.stdout.encoding or "utf-8"
         click.echo(outcome.summary.encode(encoding, "backslashreplace").decode(encoding))

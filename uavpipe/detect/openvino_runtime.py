@@ -1,8 +1,10 @@
 """Running the network with OpenVINO: the path for CPUs. It loads neither torch nor ultralytics."""
 
+import hashlib
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -48,14 +50,33 @@ class OpenVinoRuntime:
 def _converted(model: Model) -> Path:
     """The model as an OpenVINO graph, made once on each machine, in a process of its own since that needs torch."""
     release = ov.__version__.partition("-")[0]
-    graph = user_cache_path("uavpipe", ensure_exists=True) / f"{model.digest[:32]}-{GRAPH_VERSION}-{release}.xml"
-    with FileLock(graph.with_suffix(".lock")):
-        if not (graph.exists() and graph.with_suffix(".bin").exists()):
-            command = [sys.executable, "-P", "-m", "uavpipe.detect.conversion", model.source, str(graph)]
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            if done.returncode:
-                cause = (done.stderr.strip() or f"exit code {done.returncode}").splitlines()[-1]
-                if refusal := cause.partition("uavpipe.errors.InputError: ")[2]:
-                    raise InputError(refusal)
-                raise InputError(f"{model.source}: could not be prepared for this CPU ({cause})")
+    graph = user_cache_path("uavpipe") / f"{model.digest[:32]}-{GRAPH_VERSION}-{release}.xml"
+    seal = graph.with_suffix(".sha256")  # OpenVINO would load damaged tensors, and find no fruit
+    try:
+        graph.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(graph.with_suffix(".lock")):
+            with suppress(FileNotFoundError):
+                if seal.read_bytes() == _checksum(graph):
+                    return graph
+            _convert(model, graph)
+            seal.write_bytes(_checksum(graph))
+    except OSError as error:
+        raise InputError(
+            f"{graph.parent}: the model cannot be prepared there ({error.strerror}); "
+            "make that folder writable, or name another in XDG_CACHE_HOME"
+        ) from None
     return graph
+
+
+def _checksum(graph: Path) -> bytes:
+    return hashlib.sha256(graph.read_bytes() + graph.with_suffix(".bin").read_bytes()).digest()
+
+
+def _convert(model: Model, graph: Path) -> None:
+    command = [sys.executable, "-P", "-m", "uavpipe.detect.conversion", model.source, str(graph)]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        cause = (done.stderr.strip() or f"exit code {done.returncode}").splitlines()[-1]
+        if refusal := cause.partition("uavpipe.errors.InputError: ")[2]:
+            raise InputError(refusal)
+        raise InputError(f"{model.source}: could not be prepared for this CPU ({cause})")

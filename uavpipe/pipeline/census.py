@@ -1,5 +1,6 @@
 """`uavpipe run`: from a flight to fruit counts for each tree."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,11 @@ from uavpipe.pipeline.intake import default_out, take_in
 from uavpipe.pipeline.label_files import import_detections
 from uavpipe.pipeline.mapping import check_inventory, map_flight
 from uavpipe.pipeline.outcome import Outcome, counted
-from uavpipe.pipeline.record import Record, earlier_record
+from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.trust import describe_model
-from uavpipe.publish.result import write_result
+from uavpipe.publish.result import read_record, write_result
 from uavpipe.settings import RunSettings, settle
+from uavpipe.storage import claiming
 from uavpipe.survey.inventory import read_trees
 from uavpipe.weights import find_model
 
@@ -38,7 +40,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
     model = None if settings.detections else find_model(settings.model)
     record = Record("run", folder, settings, model)
     _check_crs(settings.crs)
-    with Cluster(settings) as cluster:
+    with ExitStack() as held, Cluster(settings) as cluster:
         with record.timing("reading"):
             inventory = settings.trees and read_trees(
                 settings.trees, crs=settings.trees_crs, encoding=settings.encoding
@@ -46,6 +48,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
             flown, notes = take_in(folder, out)
             if inventory is not None:
                 check_inventory(flown.photos, inventory)
+        held.enter_context(claiming(out))
         with record.timing("detecting"):
             if model:
                 found = DetectionStage(model, settings, cluster, Cache(out / "cache")).run(flown.photos)
@@ -65,9 +68,9 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
                 crs=settings.crs,
                 map=cluster.map,
             )
-    notes += found.notes + map_notes + ([describe_model(model)] if model else [])
-    outputs = earlier_record(out).get("outputs", {})  # by these, `detect` knows its own files in this folder
-    published = write_result(out, layers, record.closed(flown, found, notes) | {"outputs": outputs})
+        notes += found.notes + map_notes + ([describe_model(model)] if model else [])
+        outputs = read_record(out).get("outputs", {})  # by these, `detect` knows its own files in this folder
+        published = write_result(out, layers, record.closed(flown, found, notes) | {"outputs": outputs})
     return Census(
         headline=_headline(layers, len(flown.photos) - len(failed)),
         skipped=skipped,

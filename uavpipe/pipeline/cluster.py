@@ -4,9 +4,11 @@ import itertools
 import logging
 import math
 import os
+import signal
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from importlib.machinery import ModuleSpec
 from typing import Any, Self, TypeVar
@@ -36,6 +38,9 @@ LOCAL_CONFIG = {
 # Ctrl-C reaches every process of the terminal. The parent stops the workers, so they need not each print a traceback.
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 CRASHED = "it stopped its worker twice, through a fault in the file or lack of memory; check it, or use fewer --workers"
+
+# A local cluster takes every core, and changes settings of the whole process while it lasts. So threads take turns.
+_local_turn = threading.RLock()
 
 
 class Cluster:
@@ -79,13 +84,9 @@ class Cluster:
         for index, result in self._stream(function, iter(suspects), 1):
             yield index, PhotoError(CRASHED) if isinstance(result, KilledWorker) else result
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """Like the built-in: results in order, and any error is raised."""
-        results = {}
-        for index, result in self.each(function, list(items)):
-            if isinstance(result, PhotoError):
-                raise result
-            results[index] = result
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result | PhotoError]:
+        """The results of `each`, in the order of the items."""
+        results = dict(self.each(function, list(items)))
         return [results[index] for index in range(len(results))]
 
     def _stream(
@@ -116,7 +117,9 @@ class Cluster:
         address = self._settings.scheduler
         client: Client
         if not address:
-            client = self._stack.enter_context(Client(self._start_local(), set_as_default=False))
+            self._stack.enter_context(_local_turn)
+            with _stops_deferred():
+                client = self._stack.enter_context(Client(self._start_local(), set_as_default=False))
             return client
         try:
             client = self._stack.enter_context(Client(address, timeout=CONNECT_S, set_as_default=False))
@@ -163,6 +166,24 @@ def plan_workers(cards: list[str], count: int | None, cores: int) -> list[dict[s
         }
         for number, share in enumerate(shares)
     ]
+
+
+@contextmanager
+def _stops_deferred() -> Iterator[None]:
+    """Ctrl-C and SIGTERM take effect when the block ends: Dask cannot close a cluster that is half started."""
+    received = []
+    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    # None stands for the handler of a program that embeds Python, which could not be put back.
+    handlers = {stop: handler for stop in stops if (handler := signal.getsignal(stop)) is not None}
+    for stop in handlers:
+        signal.signal(stop, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def _restore_environment(before: dict[str, str]) -> None:

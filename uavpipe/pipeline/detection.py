@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
 from uavpipe.detect.scale import scale_for
@@ -19,9 +20,14 @@ from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettin
 from uavpipe.weights import Model
 
 PROBED_FIRST, PROBED_AT_MOST = 3, 9  # more are probed only if fewer than two show fruit
-# To overrule the height tags, two photos must each show this many boxes of this score. From 40 m, stones and flowers
-# give a few boxes that pass the probe, but seldom one that scores so high.
-PLAIN_FRUIT, PLAIN_SCORE = 3, 0.7
+# A photo plainly shows fruit if this share of its likely boxes score high. In photos of fruit over 40% do. From 40 m,
+# stones, flowers and JPEG blocks can give a hundred likely boxes, but no more than 3% of them score high.
+LIKELY_SCORE, PLAIN_SCORE, PLAIN_SHARE = 0.25, 0.7, 0.2
+PLAIN_FRUIT = 3  # to overrule the height tags, two photos must plainly show fruit, and this many a photo between them
+NOTHING_PLAIN = (
+    "No photo plainly shows fruit, so any that were counted may be leaves or stones. If there is fruit, it may be too "
+    "small to see (fly lower, or give --fruit-px), or a crop that the model does not know (see `uavpipe train`)."
+)
 
 
 @dataclass
@@ -52,6 +58,8 @@ class DetectionStage:
         self._search(photos)
         if len(skipped := self.found.skipped) == len(photos) > 0:
             raise InputError(f"no photo can be used. {skipped[0].name}: {skipped[0].reason}")
+        if self.found.boxes and not any(_plain(boxes.score) for boxes in self.found.boxes.values()):
+            self.found.notes.append(NOTHING_PLAIN)
         return self.found
 
     def _search(self, photos: Sequence[Photo]) -> None:
@@ -72,7 +80,12 @@ class DetectionStage:
         sizes = self._probe(high)
         if sizes and self._show_fruit(high, scale := scale_for(float(np.median(sizes)), model_px)):
             self._detect(high, scale, fixed=False)
-        elif high:
+            # A flight may mix close-ups with overviews, so each photo must speak for itself.
+            boxes = self.found.boxes
+            high = [photo for photo in high if photo.name in boxes and not _plain(boxes[photo.name].score)]
+            for photo in high:
+                del boxes[photo.name]
+        if high:
             self.found.notes.append(
                 f"{_too_high(high, fruit_mm)} Their counts are left empty, not 0. "
                 "Fly lower or use a longer lens; if the fruit is larger, give --fruit-mm; "
@@ -92,10 +105,11 @@ class DetectionStage:
     def _show_fruit(self, photos: Sequence[Photo], scale: float) -> bool:
         """Whether a few of the photos, searched in full, plainly show fruit."""
         results, cached = self._each("Checking for fruit", tasks.detect, (scale, False), _sample(photos))
-        scores = [result["score"] for result in results if isinstance(result, dict)]
-        shown = sum(int((score >= PLAIN_SCORE).sum()) >= PLAIN_FRUIT for score in scores) >= min(2, len(photos))
+        plain = [_plain(result["score"]) for result in results if isinstance(result, dict)]
+        witnesses = min(2, len(photos))
+        shown = sum(map(bool, plain)) >= witnesses and sum(plain) >= witnesses * PLAIN_FRUIT
         if shown:
-            self.found.cached -= len(scores) - cached  # the full search will find these in the cache
+            self.found.cached -= len(plain) - cached  # the full search will find these in the cache
         return shown
 
     def _detect(self, photos: Sequence[Photo], scale: float, *, fixed: bool) -> None:
@@ -125,6 +139,12 @@ class DetectionStage:
                     self.cache.put(stage, task.key(missing[index]), result)
                 advance(", ".join(sorted(self.found.devices)))
         return [results[photo.name] for photo in photos], len(photos) - len(missing)
+
+
+def _plain(scores: NDArray[np.float32]) -> int:
+    """How many fruit a photo plainly shows: 0 if its few good boxes are only the luckiest of many poor ones."""
+    high = int((scores >= PLAIN_SCORE).sum())
+    return high if high >= PLAIN_SHARE * (scores >= LIKELY_SCORE).sum() else 0
 
 
 def _sample(photos: Sequence[Photo]) -> list[Photo]:

@@ -14,7 +14,7 @@ from uavpipe.pipeline.detection import DetectionStage
 from uavpipe.pipeline.outcome import Outcome, counted
 from uavpipe.pipeline.trust import remember_evaluation
 from uavpipe.settings import EvaluateSettings, settle
-from uavpipe.storage import replacing
+from uavpipe.storage import claiming, replacing
 from uavpipe.train.datasets import read_dataset
 from uavpipe.train.metrics import Scores, score_boxes
 from uavpipe.weights import find_model
@@ -32,8 +32,15 @@ def evaluate_model(data: str | Path, *, config: str | Path | None = None, **opti
     name = settings.split or ("test" if "test" in dataset.sources else "val")
     split = dataset.read(name)
     class_ids = _class_ids(dataset.classes, model.card.classes, dataset.path)
-    with tempfile.TemporaryDirectory() as scratch, Cluster(settings) as cluster:
-        stage = DetectionStage(model, settings, cluster, Cache(Path(settings.out or scratch) / "cache"))
+    notes = list(split.notes)
+    if len(dataset.classes) > len(model.card.classes):
+        notes.append(f"The model has one class, so all of these were scored as that: {', '.join(dataset.classes)}.")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        claiming(out := settings.out or Path(scratch)),
+        Cluster(settings) as cluster,
+    ):
+        stage = DetectionStage(model, settings, cluster, Cache(out / "cache"))
         found = stage.run([example.photo for example in split.examples])
 
     failed = {photo.name for photo in found.skipped}
@@ -51,11 +58,11 @@ def evaluate_model(data: str | Path, *, config: str | Path | None = None, **opti
                 json.dumps(report | {"threshold": found.threshold, "iou": settings.iou} | asdict(scores), indent=2)
             )
     if name != "train":
-        remember_evaluation(model, dataset.path, scores)
+        notes += remember_evaluation(model, dataset.path, scores)
     return Evaluation(
         headline=f"{model.source} on `{name}`, at score {found.threshold:g}: {describe_scores(scores, settings.iou)}",
         skipped=split.skipped + found.skipped,
-        notes=split.notes + found.notes,
+        notes=notes + found.notes,
         files=f"The figures are in {report_path}." if settings.out else "",
         scores=scores,
     )

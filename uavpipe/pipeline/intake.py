@@ -1,29 +1,26 @@
 """The start of a command: its folders are checked, and the flight is read."""
 
 import itertools
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from uavpipe.errors import InputError
 from uavpipe.flight.folder import Flight, read_flight
 from uavpipe.pipeline.outcome import counted
-from uavpipe.pipeline.record import earlier_record
+from uavpipe.publish.result import read_record
 
 READING_THREADS = 4  # enough to keep a card reader or a network share busy
 
 
 def take_in(folder: Path, out: Path) -> tuple[Flight, list[str]]:
-    """The flight, and notes on files left out of it. `out` is made now, so that a bad one fails before the work."""
-    if out.resolve() == folder.resolve():
-        raise InputError(f"--out {out}: that is the folder of the photos, which is never written to; choose another")
+    """The flight, and notes on files left out of it. Raises InputError if `out` is one of its folders of photos."""
     with ThreadPoolExecutor(READING_THREADS) as pool:
         flight = read_flight(folder, pool.map)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()
-    except OSError as error:
-        raise InputError(f"{out}: cannot be written ({error.strerror}); choose another folder with --out") from None
+    # A folder that holds a result is passed over when a flight is read, so its photos would be lost to the next run.
+    holders = {place.resolve() for place in {place for photo in flight.photos for place in photo.path.parents}}
+    root = folder.resolve() if folder.is_dir() else folder.parent.resolve()
+    if out.resolve() in holders - set(root.parents):
+        raise InputError(f"--out {out}: that is a folder of the photos, which is never written to; choose another")
     notes = [f"Left out {counted(len(flight.duplicates), 'repeated photo')}."] if flight.duplicates else []
     return flight, notes
 
@@ -34,4 +31,4 @@ def default_out(flight: Path) -> Path:
     results = flight.parent / "results" if Path.cwd().is_relative_to(flight) else Path("results")
     name = flight.stem if flight.is_file() else flight.name or "flight"
     folders = (results / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-    return next(out for out in folders if earlier_record(out).get("flight", str(flight)) == str(flight))
+    return next(out for out in folders if read_record(out).get("flight", str(flight)) == str(flight))

@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import shutil
-import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +20,12 @@ from uavpipe.pipeline.detection import Detections, DetectionStage
 from uavpipe.pipeline.intake import take_in
 from uavpipe.pipeline.label_files import CLASSES_FILE, stems
 from uavpipe.pipeline.outcome import Outcome, counted
-from uavpipe.pipeline.record import Record, earlier_record
+from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.trust import describe_model
-from uavpipe.publish.result import write_record
+from uavpipe.publish.result import read_record, write_record
 from uavpipe.publish.tables import write_csv
 from uavpipe.settings import DetectSettings, settle
-from uavpipe.storage import set_aside
+from uavpipe.storage import claiming, drafting, set_aside
 from uavpipe.weights import find_model
 
 OUTPUTS = ("labels", "pictures", "counts.csv")
@@ -44,14 +42,14 @@ def detect_photos(photos: str | Path, *, config: str | Path | None = None, **opt
     settings, folder = settle(DetectSettings, config, options), Path(photos)
     out, model = settings.out, find_model(settings.model)
     record = Record("detect", folder, settings, model)
-    written = earlier_record(out).get("outputs", {})
-    for name in OUTPUTS:
-        if os.path.lexists(out / name) and name not in written:
-            raise InputError(f"{out / name}: exists, and `uavpipe detect` did not write it; choose another --out")
-    drafts = out / f".{uuid.uuid4().hex[:12]}.part"
-    try:
+    with record.timing("reading"):
+        flight, notes = take_in(folder, out)
+    with claiming(out), drafting(out) as drafts:
+        written = read_record(out).get("outputs", {})
+        for name in OUTPUTS:
+            if os.path.lexists(out / name) and name not in written:
+                raise InputError(f"{out / name}: exists, and `uavpipe detect` did not write it; choose another --out")
         with Cluster(settings) as cluster, record.timing("detecting"):
-            flight, notes = take_in(folder, out)
             found = DetectionStage(model, settings, cluster, Cache(out / "cache")).run(flight.photos)
             fruit, names, counts = found.fruit, stems(flight.photos), _counts(flight, found)
             searched = [photo for photo in flight.photos if photo.name in fruit]
@@ -62,18 +60,18 @@ def detect_photos(photos: str | Path, *, config: str | Path | None = None, **opt
                 (drafts / "labels" / CLASSES_FILE).write_text("\n".join(found.classes) + "\n", encoding="utf-8")
             if settings.pictures:
                 pictures = drafts.absolute() / "pictures"
-                cluster.map(_draw, [(pictures / f"{names[p.name]}.jpg", p, fruit[p.name]) for p in searched])
+                errors = cluster.map(_draw, [(pictures / f"{names[p.name]}.jpg", p, fruit[p.name]) for p in searched])
+                notes += [f"No picture of {p.name}: {why}." for p, why in zip(searched, errors, strict=True) if why]
         notes += [*found.notes, describe_model(model)]
         outputs = {name: [_fingerprint(drafts / name)] for name in OUTPUTS if (drafts / name).exists()}
         # Recorded first: wherever the move is cut short, the next run knows both the old files and the new as its own.
         either = {name: written.get(name, []) + outputs.get(name, []) for name in written | outputs}
         notes += write_record(out, record.closed(flight, found, notes) | {"outputs": either})
         notes += _install(drafts, out, written)
-    finally:
-        shutil.rmtree(drafts, ignore_errors=True)
-    notes += write_record(out, record.closed(flight, found, notes) | {"outputs": outputs})
+        notes += write_record(out, record.closed(flight, found, notes) | {"outputs": outputs})
+    total = f"{sum(map(len, fruit.values())):,} fruit found in {counted(len(searched), 'photo')}."
     return Labelled(
-        headline=f"{sum(map(len, fruit.values())):,} fruit found in {counted(len(searched), 'photo')}.",
+        headline=total if searched else "No fruit counted.",
         skipped=flight.skipped + found.skipped,
         notes=notes,
         files=f"In {out}: {', '.join(outputs)}.",

@@ -1,6 +1,5 @@
 """What run.json says about a run: enough to repeat it, and to see where the time went."""
 
-import json
 import platform
 import time
 from collections.abc import Iterator
@@ -57,11 +56,3 @@ class Record:
             "notes": notes,
             "seconds": self._seconds | {"total": round(time.monotonic() - self._start, 2)},
         }
-
-
-def earlier_record(out: Path) -> dict[str, Any]:
-    """The folder's run.json, or nothing if it has no sound one."""
-    try:
-        return dict(json.loads((out / "run.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}

@@ -9,17 +9,23 @@ from uavpipe.train.metrics import Scores
 from uavpipe.weights import Model
 
 
-def remember_evaluation(model: Model, data: Path, scores: Scores) -> None:
+def remember_evaluation(model: Model, data: Path, scores: Scores) -> list[str]:
+    """A note if the scores cannot be kept, which is no reason to withhold them."""
     text = f"On {scores.photos} photos of {data.resolve()} it scored F1 {scores.f1:.2f}, "
     text += f"and its count was {scores.count_bias:+.0%} off."
-    with replacing(_record_path(model)) as draft:
-        draft.write_text(text, encoding="utf-8", errors="replace")
+    try:
+        with replacing(path := _record_path(model)) as draft:
+            draft.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        return [f"Later runs cannot quote these scores: {path.parent} cannot be written ({error.strerror})."]
+    return []
 
 
 def describe_model(model: Model) -> str:
-    path = _record_path(model)
-    unchecked = "It has not been evaluated on your crop: label a few photos and run `uavpipe evaluate`."
-    checked = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else unchecked
+    try:
+        checked = _record_path(model).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        checked = "It has not been evaluated on your crop: label a few photos and run `uavpipe evaluate`."
     return f"The model {model.source} was trained on {model.card.trained_on.rstrip('.')}. {checked}"
 
 

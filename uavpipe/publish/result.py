@@ -2,11 +2,8 @@
 
 import errno
 import hashlib
-import itertools
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +15,7 @@ from uavpipe.errors import InputError
 from uavpipe.publish.geopackage import write_geopackage
 from uavpipe.publish.schema import FORMAT_VERSION
 from uavpipe.publish.tables import tree_table, write_csv
+from uavpipe.storage import drafting, free_name
 
 GEOPACKAGE, TREES_CSV, RECORD = "yield.gpkg", "trees.csv", "run.json"
 
@@ -56,21 +54,24 @@ def write_record(out: Path, record: dict[str, Any]) -> tuple[str, ...]:
         return _install(drafts, out, [RECORD])
 
 
+def read_record(out: Path) -> dict[str, Any]:
+    """Return the folder's `run.json`, or nothing if it has no sound one."""
+    try:
+        return dict(json.loads((out / RECORD).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
 @contextmanager
 def _drafting(out: Path) -> Iterator[Path]:
-    """Yield a new folder inside `out`, from which a rename cannot cross disks."""
-    # Not tempfile's: on Windows its files would stay readable by their owner only.
-    drafts = out / f".{uuid.uuid4().hex[:12]}.part"
     try:
-        drafts.mkdir(parents=True)
-        yield drafts
+        with drafting(out) as drafts:
+            yield drafts
     except OSError as error:
         raise InputError(
             f"{out}: the result cannot be written ({error.strerror or error}), and nothing there has changed; "
             "free some space or choose another --out, and run again"
         ) from error
-    finally:
-        shutil.rmtree(drafts, ignore_errors=True)
 
 
 def _draft_record(drafts: Path, record: dict[str, Any], fingerprints: dict[str, str]) -> None:
@@ -87,8 +88,8 @@ def _fingerprint(path: Path) -> str:
 
 def _known_fingerprints(out: Path) -> dict[str, str] | None:
     """Return the fingerprints in the folder's `run.json`, or None if uavpipe has written none there."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads((out / RECORD).read_bytes())
+    record = read_record(out)
+    with suppress(ValueError, KeyError, TypeError):
         if record["written_by"] == _WRITER:
             return dict(record["fingerprints"])
     return None
@@ -113,11 +114,6 @@ def _with_sidecars(path: Path) -> list[Path]:
     return [path, *(Path(f"{path}{ending}") for ending in _SIDECARS)]
 
 
-def _free_name(path: Path, label: str) -> Path:
-    names = (path.with_name(f"{path.stem}.{label}-{number}{path.suffix}") for number in itertools.count(1))
-    return next(name for name in names if not any(map(os.path.lexists, _with_sidecars(name))))
-
-
 def _install(drafts: Path, out: Path, names: list[str]) -> tuple[str, ...]:
     """Move the old files aside and the new ones in. Old files are deleted last, and only if they are untouched."""
     for name in names:
@@ -128,7 +124,7 @@ def _install(drafts: Path, out: Path, names: list[str]) -> tuple[str, ...]:
     for name in names:
         path = out / name
         untouched = _is_untouched(path, fingerprints)
-        aside = _free_name(path, "replaced" if untouched else "kept")
+        aside = free_name(path, "replaced" if untouched else "kept", _SIDECARS)
         pairs = zip(_with_sidecars(path), _with_sidecars(aside), strict=True)
         found = [(old, new) for old, new in pairs if os.path.lexists(old)]
         moves += found

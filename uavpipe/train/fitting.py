@@ -1,6 +1,5 @@
 """One training, from DATA.yaml to model.safetensors."""
 
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import torch
 from safetensors.numpy import load_file
 
+from uavpipe.boxes import Boxes
 from uavpipe.detect.detector import Detector
 from uavpipe.detect.devices import torch_device
 from uavpipe.detect.photos import detect_at
@@ -16,7 +16,7 @@ from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.photo import Skipped
 from uavpipe.networks.zoo import ARCHITECTURES, Network
 from uavpipe.settings import TrainSettings
-from uavpipe.storage import set_aside
+from uavpipe.storage import claiming, drafting, free_name, set_aside
 from uavpipe.train.datasets import Example, read_dataset, separate
 from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
 from uavpipe.train.progress import showing_progress
@@ -49,37 +49,50 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     start = (
         None if untrained or (settings.from_scratch and settings.model in ARCHITECTURES) else find_model(settings.model)
     )
+    parent = None if settings.from_scratch else start
+    photos = f"{len(training)} labelled photo{'s' * (len(training) > 1)} from {data.resolve().parent.name}/{data.name}"
     card = Card(
         architecture=start.card.architecture if start else settings.model,
         classes=dataset.classes,
         fruit_px=start.card.fruit_px if start else FRUIT_PX,
         score=INTERIM_SCORE,
-        trained_on=settings.trained_on
-        or f"{len(training)} labelled photos from {data.resolve().parent.name}/{data.name}",
+        trained_on=settings.trained_on or photos + (f", and before that on {parent.card.trained_on}" if parent else ""),
     )
     torch.manual_seed(settings.seed)
     network = Network(card.architecture, len(card.classes))
-    if start and not settings.from_scratch:
-        notes.append(f"Started from {start.source}: {network.inherit(start):.1%} of the weights were transferred.")
+    if parent:
+        notes.append(f"Started from {parent.source}: {network.inherit(parent):.1%} of the weights were transferred.")
 
     path = settings.out / "model.safetensors"
-    settings.out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".tiles-", dir=settings.out) as folder:
-        _slice(training, card, Path(folder), "train", skipped)
-        checks = _slice(validation, card, Path(folder), "val", skipped)
-        if path.exists():
-            notes.append(f"The earlier model was kept as {set_aside(path)}.")
-        trainer = Trainer(network, card, Path(folder), path, settings, device, cores)
+    with claiming(settings.out), drafting(settings.out) as folder:
+        _slice(training, card, folder, "train", skipped)
+        checks = _slice(validation, card, folder, "val", skipped)
+        # A stopped training leaves this file, and the earlier model as it was.
+        unfinished = free_name(path, "unfinished")
+        trainer = Trainer(network, card, folder, unfinished, settings, device, cores)
         with showing_progress():
             trainer.train()
-        trainer.csv.replace(settings.out / "training.csv")
 
-    detector = Detector(TorchRuntime(find_model(str(path)), device), card)
-    found = [detect_at(example.photo, detector, scale) for example, scale in checks]
-    labelled = [example.labels for example, _ in checks]
-    score = unbiased_threshold(found, labelled)
-    write_model(path, load_file(path), card.model_copy(update={"score": score}))
-    return Trained(find_model(str(path)), score_boxes(found, labelled, score), skipped, notes)
+        found, labelled = _find(find_model(str(unfinished)), checks, device), [example.labels for example, _ in checks]
+        score = unbiased_threshold(found, labelled)
+        scores = score_boxes(found, labelled, score)
+        if parent and (parent.card.classes == card.classes or len(parent.card.classes) == len(card.classes) == 1):
+            before = score_boxes(_find(parent, checks, device), labelled, parent.card.score).map50
+            advice = (
+                "" if scores.map50 > before else " Training did not help: keep to that model, or label more photos."
+            )
+            notes.append(f"On the same photos, the model that it started from has mAP50 {before:.3f}.{advice}")
+        write_model(unfinished, load_file(unfinished), card.model_copy(update={"score": score}))
+        if path.exists():
+            notes.append(f"The earlier model was kept as {set_aside(path)}.")
+        unfinished.rename(path)
+        trainer.csv.replace(settings.out / "training.csv")
+    return Trained(find_model(str(path)), scores, skipped, notes)
+
+
+def _find(model: Model, checks: list[tuple[Example, float]], device: str) -> list[Boxes]:
+    detector = Detector(TorchRuntime(model, device), model.card)
+    return [detect_at(example.photo, detector, scale) for example, scale in checks]
 
 
 def _slice(
