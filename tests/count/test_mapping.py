@@ -316,3 +316,11 @@ def test_a_real_flight_with_six_reversed_photos():
     assert layers.footprints.centroid.distance(layers.photos.geometry).max() < 1
     # 40 m above take-off, this lens covers 69 by 39 m.
     assert layers.footprints.area.to_numpy() == pytest.approx(np.full(18, 69 * 39), rel=0.3)
+
+
+def test_a_crown_too_large_for_any_one_photo_is_one_tree(tmp_path):
+    scenery = Scenery.planted(rows=1, trees=1)
+    scenery = replace(scenery, centres=scenery.centres * 3, radii=scenery.radii * 3, fruit=scenery.fruit * 3)
+    spots = [(x, y, 8.0) for x in (-2, 0, 2) for y in np.arange(-3, 3.1, 1.0)]
+    layers, _ = scenery.fly([Camera(LENS, np.array(spot), Attitude(0, -90)) for spot in spots], tmp_path).run()
+    assert radii_m(layers.trees) == pytest.approx(scenery.radii, rel=0.25)

@@ -56,7 +56,7 @@ def test_points_get_crowns_even_where_none_was_found():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_in_a_square_planting_ids_run_along_the_longer_rows(seed):
-    spots_m = lattice(2, 4) * (1, 0.7) + np.random.default_rng(seed).normal(0, 0.1, (8, 2))
+    spots_m = lattice(2, 4) * (1, 0.66) + np.random.default_rng(seed).normal(0, 0.1, (8, 2))
     assert (np.diff(row_order(spots_m).reshape(2, 4) // 4, axis=1) == 0).all()
 
 

@@ -140,7 +140,7 @@ def _count_notes(orchard: Orchard, tally: Tally, scale: Scale) -> list[str]:
     notes = []
     if sightings > OVERLAP_SIGHTINGS * fruit:
         notes.append(
-            "The counts are too low, typically by about a third: the photos overlap, and each part of a crown is "
+            "Expect the counts to be about a third too low: the photos overlap, and each part of a crown is "
             "counted from one photo only, so fruit that only the other photos show is left out."
         )
     if not trees:

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from uavpipe.flight.camera import Floats
-from uavpipe.survey.views import MAX_CUT, View, depth_axis, subject
+from uavpipe.survey.views import MAX_CUT, View, depth_axis, looks_down, subject
 
 Geometries = NDArray[np.object_]
 
@@ -21,6 +21,7 @@ PLAIN_VIEW_MARGIN = 0.2  # a crown whose middle is this far inside a picture sho
 MIN_SUPPORT = 0.34  # share of such pictures that must have found it
 MIN_SIZE = 0.25  # of the flight's usual crown radius: anything smaller is a tuft of weeds
 SQUARE_RATIO = 1.25  # spacings within this are one, given how crowns lean; the diagonal of a square is 1.41
+MIN_SHARED = 0.3  # of the smaller of two pieces of one crown; GPS error makes neighbours overlap by less
 GLIMPSE_GAP = 0.5  # in its radii: foliage closer to a crown is that crown, seen from the side
 ROW_ANGLE_RAD = np.radians(25.0)  # neighbours in a row lie within this of the rows' direction
 
@@ -33,9 +34,8 @@ def find_crowns(views: Sequence[View]) -> Geometries:
     centres_m = np.vstack([view.centres_m for view in views])
     radii_m = np.concatenate([view.radii_m for view in views])
     merits = np.concatenate([_merits(view) for view in views])
-    rings_m = [
-        s.ring * distance for view in views for s, distance in zip(view.sightings, view.distances_m, strict=True)
-    ]
+    outlines = _outlines(views)
+    is_piece = np.array([s.cut > MAX_CUT and looks_down(view.camera) for view in views for s in view.sightings])
     index, free = KDTree(centres_m), np.ones(len(owners), bool)
     founders, support = [], []
     for best in np.argsort(-merits, kind="stable")[: np.count_nonzero(merits)]:
@@ -44,27 +44,25 @@ def find_crowns(views: Sequence[View]) -> Geometries:
         near = np.array(index.query_ball_point(centres_m[best], SAME_TREE_RADII[1] * radii_m[best]), int)
         near = near[owners[near] != owners[best]]
         same = near[_same_tree(views[owners[best]], centres_m[best], radii_m[best], centres_m[near])]
+        if is_piece[best]:
+            outlines[best] = _pieced_together(outlines[best], outlines[near[is_piece[near] & free[near]]])
+            same = np.union1d(same, near[shapely.contains_xy(outlines[best], *centres_m[near].T)])
         founders.append(best)
         support.append(1 + len(set(owners[same[free[same]]])))
         free[[best, *same]] = False
     kept = np.array(founders, int)[np.array(support) >= MIN_SUPPORT * _plain_views(views, centres_m[founders])]
     if len(kept):
         kept = kept[radii_m[kept] >= MIN_SIZE * np.average(radii_m[kept], weights=radii_m[kept] ** 2)]
-    crowns = _without_overlaps([shapely.Polygon(centres_m[row] + rings_m[row]) for row in kept])
+    crowns = _without_overlaps(outlines[kept])
     return crowns[row_order(centres(crowns))]
 
 
 def find_glimpses(views: Sequence[View], crowns: Geometries) -> Geometries:
     """The edges of other trees than `crowns`, cut off by the sides of photos. Their fruit is no neighbour's."""
-    outlines = [
-        shapely.Polygon(centre_m + sighting.ring * distance_m)
-        for view in views
-        for sighting, centre_m, distance_m in zip(view.sightings, view.centres_m, view.distances_m, strict=True)
-        if sighting.cut > MAX_CUT
-    ]
-    glimpses = np.array(sorted(outlines, key=shapely.area, reverse=True), object)
+    glimpses = _outlines(views)[np.array([s.cut > MAX_CUT for view in views for s in view.sightings], bool)]
+    glimpses = glimpses[np.argsort(-shapely.area(glimpses), kind="stable")]
     _, known = shapely.STRtree(shapely.centroid(glimpses)).query(crowns, "dwithin", GLIMPSE_GAP * radii(crowns))
-    return _without_overlaps(list(np.delete(glimpses, known)))
+    return _without_overlaps(np.delete(glimpses, known))
 
 
 def centres(crowns: Geometries) -> Floats:
@@ -105,6 +103,22 @@ def row_order(points_m: Floats) -> NDArray[np.intp]:
     return np.lexsort((turned.real, rows, across[rows]))
 
 
+def _outlines(views: Sequence[View]) -> Geometries:
+    """Every sighting of every view, laid on the map."""
+    outlines = [
+        shapely.Polygon(centre_m + sighting.ring * distance_m)
+        for view in views
+        for sighting, centre_m, distance_m in zip(view.sightings, view.centres_m, view.distances_m, strict=True)
+    ]
+    return np.asarray(shapely.make_valid(np.array(outlines, object), method="structure"))
+
+
+def _pieced_together(piece: shapely.Geometry, others: Geometries) -> shapely.Geometry:
+    """A crown too large for any one photo: a piece of it, with the other pieces that cover much of that one."""
+    shared = shapely.area(shapely.intersection(piece, others))
+    return shapely.union_all([piece, *others[shared > MIN_SHARED * np.minimum(piece.area, shapely.area(others))]])
+
+
 def _merits(view: View) -> Floats:
     """How well each sighting places and outlines its crown; 0 for a glimpse, which founds no tree."""
     main, axis = subject(view.sightings, view.camera), depth_axis(view.camera)
@@ -136,9 +150,8 @@ def _plain_views(views: Sequence[View], points_m: Floats) -> NDArray[np.intp]:
     return counts
 
 
-def _without_overlaps(outlines: Sequence[shapely.Polygon]) -> Geometries:
+def _without_overlaps(shapes: Geometries) -> Geometries:
     """Shared ground goes to the earlier outline, and an outline that loses half of itself was the same tree."""
-    shapes = shapely.make_valid(np.array(outlines, object), method="structure")
     index, kept = shapely.STRtree(shapes), dict[int, shapely.Polygon]()
     for row, shape in enumerate(shapes):
         rest = shape.difference(
