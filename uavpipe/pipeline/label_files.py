@@ -29,14 +29,14 @@ def import_detections(folder: Path, flight: Flight, score: float | None) -> Dete
     exact = {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*.[tT][xX][tT]"))}
     folded = {name.casefold(): path for name, path in exact.items()}
     by_photo = stems(flight.photos)
-    # A flat folder serves too, where the file's name alone tells the photo, even from those that cannot be read.
+    # Upper folders may be left out, where the rest tells the photo, even from those that cannot be read.
     every = {*by_photo.values(), *(str(PurePosixPath(photo.name).with_suffix("")) for photo in flight.skipped)}
-    flat_uses = Counter(PurePosixPath(stem).name.casefold() for stem in every)
+    uses = Counter(tail.casefold() for stem in every for tail in _tails(stem))
     found = Detections((), score or 0.0)
     for photo in flight.photos:
         stem = by_photo[photo.name]
-        flat = PurePosixPath(stem).name
-        names = [stem, photo.name, *([flat, PurePosixPath(photo.name).name] if flat_uses[flat.casefold()] == 1 else [])]
+        shorter = [pair for pair in zip(_tails(stem), _tails(photo.name), strict=True) if uses[pair[0].casefold()] == 1]
+        names = [stem, photo.name, *(name for pair in shorter for name in pair)]
         paths = (exact.get(f"{name}.txt") or folded.get(f"{name}.txt".casefold()) for name in names)
         try:
             if (path := next(filter(None, paths), None)) is None:
@@ -51,6 +51,12 @@ def import_detections(folder: Path, flight: Flight, score: float | None) -> Dete
     highest = max(int(boxes.class_id.max(initial=0)) for boxes in found.boxes.values())
     found.classes = _class_names(folded.get(CLASSES_FILE, beside if beside.is_file() else None), highest + 1)
     return found
+
+
+def _tails(name: str) -> list[str]:
+    """a/b/c, b/c and c."""
+    parts = name.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def _class_names(path: Path | None, count: int) -> tuple[str, ...]:
