@@ -17,7 +17,7 @@ from uavpipe.detect.anchors import LOWEST_SCORE
 from uavpipe.detect.detector import load_detector
 from uavpipe.detect.photos import detect_at, detect_from
 from uavpipe.detect.pictures import write_picture
-from uavpipe.detect.scale import probe_fruit_px, scale_for
+from uavpipe.detect.scale import probe_fruit_px, reads_well, scale_for
 from uavpipe.detect.seams import suppress
 from uavpipe.detect.torch_runtime import TorchRuntime
 from uavpipe.errors import InputError
@@ -142,7 +142,9 @@ def test_a_picture_shows_the_boxes(tmp_path):
     assert drawn[80, 500, 0] > 120 and drawn[80, 530].max() < 20
 
 
-@pytest.mark.parametrize(("fruit_px", "scale"), [(24, 1), (27, 1), (34, 2**-0.5), (96, 0.25), (6, 2), (2000, 1 / 32)])
+@pytest.mark.parametrize(
+    ("fruit_px", "scale"), [(19, 1), (16, 2**0.5), (24, 1), (27, 1), (34, 2**-0.5), (96, 0.25), (6, 2), (2000, 1 / 32)]
+)
 def test_scales_by_hand(fruit_px, scale):
     assert scale_for(fruit_px, 24) == pytest.approx(scale)
 
@@ -165,3 +167,9 @@ def test_a_photo_unlike_its_flight_gets_its_own_scale(detector, view, tmp_path, 
     assert 0.65 < fruit_px * scale / detector.card.fruit_px < 1.7
     assert fruit_px != 24 or scale == flight_scale
     assert score_boxes([boxes], [labels], detector.card.score).f1 > 0.6
+
+
+def test_small_fruit_is_worth_a_finer_decoding_but_not_an_enlargement():
+    assert not reads_well(32, 0.5, 24)
+    assert reads_well(16, 1, 24)
+    assert not reads_well(13, 1, 24)

@@ -18,7 +18,7 @@ def detect_from(photo: Photo, detector: Detector, scale: float) -> tuple[Boxes, 
     """Boxes, and the scale that gave them: the flight's, unless this photo's fruit is much larger or smaller."""
     boxes = detect_at(photo, detector, scale)
     fruit_px = fruit_size_px(boxes, detector.card) or probe_photo(photo, detector)
-    if fruit_px is None or reads_well(fruit_px * scale, detector.card.fruit_px):
+    if fruit_px is None or reads_well(fruit_px, scale, detector.card.fruit_px):
         return boxes, scale
     own_scale = scale_for(fruit_px, detector.card.fruit_px)
     return (boxes if own_scale == scale else detect_at(photo, detector, own_scale)), own_scale

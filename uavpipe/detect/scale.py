@@ -18,12 +18,14 @@ CROP_PX, CROPS = 352, 3  # looked at on each level of the pyramid: about a tenth
 SURE_SCORE = 0.5  # boxes below this say little about size, and false ones seldom pass it
 ENOUGH_FRUIT = 3
 WELL_READ = (0.75, 1.6)  # times the model's fruit size; beyond these, counts drift by more than a tenth
+ENLARGE_BELOW = 0.62  # the lower bound at full resolution: enlarging triples the work, for 0.01 of F1 until here
 RIVAL_SHARE = 1 / 3  # of the best level's evidence, for another level to be believed
 
 
 def scale_for(fruit_px: float, model_fruit_px: float) -> float:
     """The resize factor for fruit of that size, in steps of √2, so that small differences do not change results."""
-    step = round(2 * math.log2(model_fruit_px / fruit_px))
+    steps = 2 * math.log2(model_fruit_px / fruit_px)
+    step = math.floor(steps) if steps > 0 else round(steps)  # enlarging adds work but no detail, so it rounds down
     return float(np.clip(2 ** (step / 2), *SCALE_RANGE))
 
 
@@ -33,8 +35,9 @@ def fruit_size_px(boxes: Boxes, card: Card) -> float | None:
     return float(np.median(sure.size_px)) if len(sure) >= ENOUGH_FRUIT else None
 
 
-def reads_well(fruit_px: float, model_fruit_px: float) -> bool:
-    return WELL_READ[0] <= fruit_px / model_fruit_px <= WELL_READ[1]
+def reads_well(fruit_px: float, scale: float, model_fruit_px: float) -> bool:
+    lowest = ENLARGE_BELOW if scale >= 1 else WELL_READ[0]
+    return lowest <= fruit_px * scale / model_fruit_px <= WELL_READ[1]
 
 
 def probe_fruit_px(image_rgb: NDArray[np.uint8], detector: Detector) -> float | None:

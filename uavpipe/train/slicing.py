@@ -29,7 +29,7 @@ def choose_scales(examples: Sequence[Example], model_fruit_px: float) -> list[fl
     for example in examples:
         whole = len(example.labels) and max(example.photo.width, example.photo.height) * common > TILE_PX
         own_px = float(np.median(example.labels.size_px)) if whole else typical_px
-        scales.append(common if reads_well(own_px * common, model_fruit_px) else scale_for(own_px, model_fruit_px))
+        scales.append(common if reads_well(own_px, common, model_fruit_px) else scale_for(own_px, model_fruit_px))
     return scales
 
 
