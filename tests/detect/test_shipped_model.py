@@ -173,3 +173,26 @@ def test_small_fruit_is_worth_a_finer_decoding_but_not_an_enlargement():
     assert not reads_well(32, 0.5, 24)
     assert reads_well(16, 1, 24)
     assert not reads_well(13, 1, 24)
+
+
+FIRST_TILES_AT_ONCE = f"""
+import sys, threading, numpy
+from uavpipe.detect.detector import load_detector
+from uavpipe.weights import find_model
+
+sys.setswitchinterval(1e-6)
+runtime, gate = load_detector(find_model("{DEFAULT_MODEL}"), "cpu", 2).runtime, threading.Barrier(8)
+
+def search():
+    gate.wait()
+    assert len(runtime([numpy.zeros((32, 32, 3), "uint8")])) == 1
+
+for _ in range(8):
+    threading.Thread(target=search).start()
+"""
+
+
+def test_threads_that_start_together_do_not_deadlock(detector):
+    for _ in range(5):
+        done = subprocess.run([sys.executable, "-c", FIRST_TILES_AT_ONCE], capture_output=True, timeout=120)
+        assert (done.returncode, done.stderr) == (0, b"")

@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 from uavpipe.boxes import Boxes
 from uavpipe.detect.anchors import LOWEST_LOGIT, decode
+from uavpipe.detect.tiles import STEP_PX
 from uavpipe.errors import InputError
 from uavpipe.weights import Model
 
@@ -30,6 +31,9 @@ class OpenVinoRuntime:
         self.threads = threads
         options = {"NUM_STREAMS": str(threads), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
         self.network = ov.Core().compile_model(_converted(model), "CPU", options)
+        # OpenVINO's bindings deadlock if two threads make their first call at once: one waits for Python's lock while
+        # it sets up a C++ static, and the other holds that lock and waits for the static.
+        self([np.zeros((STEP_PX, STEP_PX, 3), np.uint8)])
 
     def __call__(self, tiles_rgb: Sequence[NDArray[np.uint8]]) -> list[Boxes]:
         height, width = tiles_rgb[0].shape[:2]
