@@ -98,7 +98,6 @@ def _headline(layers: Layers, photos: int) -> str:
     counts = layers.trees["fruit_count"].dropna()
     if counts.empty:
         return f"No fruit counted: {counted(len(layers.trees), 'tree')} mapped {source}, none with a count."
-    uncounted = f" No count for {counted(len(layers.trees) - len(counts), 'other tree')}." * (
-        len(counts) < len(layers.trees)
-    )
+    others = len(layers.trees) - len(counts)
+    uncounted = f" No count for {counted(others, 'other tree')}." if others else ""
     return f"{int(counts.sum()):,} fruit seen on {counted(len(counts), 'tree')}, {source}.{uncounted}"

@@ -14,8 +14,8 @@ from uavpipe.simulate.look import Look
 from uavpipe.simulate.orchard import Orchard, tree_parts
 from uavpipe.simulate.render import Picture, render
 from uavpipe.simulate.scene import Scene
+from uavpipe.train.slicing import TILE_PX
 
-TILE_PX = 320
 FRUIT_PX = (17, 30)  # typical size in a tile; single fruit differ from it by a tenth
 TILES_PER_SCENE = 5
 # Tiles that show fruit, and three kinds that teach what is not one. Some of the first kind miss the fruit too.

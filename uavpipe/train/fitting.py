@@ -45,10 +45,8 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     skipped = [photo for split in splits for photo in split.skipped]
     notes = [note for split in splits for note in split.notes]
 
-    untrained = settings.model in ARCHITECTURES and settings.model not in shipped_models()
-    start = (
-        None if untrained or (settings.from_scratch and settings.model in ARCHITECTURES) else find_model(settings.model)
-    )
+    bare = settings.model in ARCHITECTURES and (settings.from_scratch or settings.model not in shipped_models())
+    start = None if bare else find_model(settings.model)
     parent = None if settings.from_scratch else start
     photos = f"{len(training)} labelled photo{'s' * (len(training) > 1)} from {data.resolve().parent.name}/{data.name}"
     card = Card(
