@@ -5,14 +5,11 @@ import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uavpipe.storage import replacing
-
-Arrays = dict[str, NDArray[Any]]
+from uavpipe.survey.work import Arrays, Key
 
 # An entry ends in the SHA-256 of the rest: a zip's own checksums do not cover its list of arrays.
 CHECKSUM_BYTES = 32
@@ -24,7 +21,7 @@ class Cache:
 
     folder: Path
 
-    def get(self, stage: str, key: tuple[object, ...]) -> Arrays | None:
+    def get(self, stage: str, key: Key) -> Arrays | None:
         """None if the entry is missing or damaged."""
         try:
             data = self._path(stage, key).read_bytes()
@@ -36,11 +33,11 @@ class Cache:
         with np.load(io.BytesIO(packed), allow_pickle=False) as entry:
             return dict(entry)
 
-    def put(self, stage: str, key: tuple[object, ...], arrays: Arrays) -> None:
+    def put(self, stage: str, key: Key, arrays: Arrays) -> None:
         packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **arrays)
         with replacing(self._path(stage, key)) as draft:
             draft.write_bytes(packed.getvalue() + hashlib.sha256(packed.getvalue()).digest())
 
-    def _path(self, stage: str, key: tuple[object, ...]) -> Path:
+    def _path(self, stage: str, key: Key) -> Path:
         return self.folder / stage / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npz"

@@ -12,11 +12,12 @@ from uavpipe.detect.scale import scale_for
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import tasks
-from uavpipe.pipeline.cache import Arrays, Cache
+from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.outcome import counted
 from uavpipe.pipeline.progress import progress_bar
 from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettings
+from uavpipe.survey.work import Arrays
 from uavpipe.weights import Model
 
 PROBED_FIRST, PROBED_AT_MOST = 3, 9  # more are probed only if fewer than two show fruit

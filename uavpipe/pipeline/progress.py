@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 
 @contextmanager
-def progress_bar(activity: str, total: int) -> Iterator[Callable[[str], None]]:
+def progress_bar(activity: str, total: int, unit: str = "photos") -> Iterator[Callable[[str], None]]:
     """Yields a function to call for each finished photo, with the devices in use."""
     console = Console(stderr=True)
     columns = (
@@ -29,6 +29,6 @@ def progress_bar(activity: str, total: int) -> Iterator[Callable[[str], None]]:
             done = progress.tasks[0].completed + 1
             rate = done / max(time.monotonic() - start, 1e-3)
             left = timedelta(seconds=round((total - done) / rate))
-            progress.update(task, advance=1, pace=f"{rate:.2f} photos/s, {left} left", devices=devices)
+            progress.update(task, advance=1, pace=f"{rate:.2f} {unit}/s, {left} left", devices=devices)
 
         yield advance

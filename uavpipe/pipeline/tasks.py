@@ -10,7 +10,7 @@ from uavpipe.detect.detector import Detector, load_detector
 from uavpipe.detect.photos import detect_at, detect_from, probe_photo
 from uavpipe.errors import InputError
 from uavpipe.flight.photo import Photo
-from uavpipe.pipeline.cache import Arrays
+from uavpipe.survey.work import Arrays
 from uavpipe.weights import Model
 
 VERSION = 1  # part of every cache key: raise it when a task would give another answer

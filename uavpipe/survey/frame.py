@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 from pyproj import CRS, Geod, Transformer
@@ -15,6 +16,8 @@ from uavpipe.flight.photo import Photo
 WGS84 = Geod(ellps="WGS84")
 # No one flight spans more. A photo farther out has a false fix, and the flight's map projection may not reach it.
 MAX_SPREAD_M = 100_000.0
+BATTERY_GAP_S = 90.0  # landing, changing the battery and climbing again take longer
+TAKE_OFF_JUMP_M = 1.0  # altitude less height is steady within one flight
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,7 @@ class Placement:
     positions_m: dict[str, Floats]  # (east, north, altitude) by photo name, with or without an attitude
     shots: list[Shot]  # the photos with a whole pose, in the order flown
     reasons: dict[str, str]  # why each other photo has none
+    batteries: dict[str, int]  # every photo, in the order flown. Those of one battery share their GPS error
 
 
 def place(photos: Sequence[Photo]) -> Placement:
@@ -91,8 +95,10 @@ def place(photos: Sequence[Photo]) -> Placement:
     frame = Frame.around(np.array(fixes)) if fixes else None
     take_offs_m = [p.altitude_m - p.height_m for p in photos if p.altitude_m is not None and p.height_m is not None]
     take_off_m = float(np.median(take_offs_m or [0.0]))
-    placement = Placement(frame, {}, [], {})
-    for photo in sorted(photos, key=lambda p: (p.name.rpartition("/")[0], str(p.taken), p.name)):
+    flown = sorted(photos, key=lambda p: (p.name.rpartition("/")[0], str(p.taken), p.name))
+    numbers = accumulate((_landed_between(*pair) for pair in pairwise(flown)), initial=0)
+    placement = Placement(frame, {}, [], {}, {photo.name: n for photo, n in zip(flown, numbers, strict=False)})
+    for photo in flown:
         if frame is None or photo.lon_lat is None:
             placement.reasons[photo.name] = "no GPS position in the tags; use the camera's original files"
             continue
@@ -112,3 +118,12 @@ def place(photos: Sequence[Photo]) -> Placement:
             attitude = replace(photo.attitude, yaw_deg=photo.attitude.yaw_deg + frame.north_deg(*photo.lon_lat))
             placement.shots.append(Shot(photo, Camera(photo.lens, position_m, attitude)))
     return placement
+
+
+def _landed_between(first: Photo, second: Photo) -> bool:
+    if first.taken and second.taken and abs(second.taken - first.taken).total_seconds() > BATTERY_GAP_S:
+        return True
+    take_offs_m = [
+        p.altitude_m - p.height_m for p in (first, second) if p.altitude_m is not None and p.height_m is not None
+    ]
+    return first.camera_model != second.camera_model or bool(np.ptp(take_offs_m or [0]) > TAKE_OFF_JUMP_M)

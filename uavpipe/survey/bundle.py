@@ -1,0 +1,17 @@
+"""Photos whose poses were solved together."""
+
+from dataclasses import dataclass
+
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.frame import Shot
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """Shots that agree with each other to a pixel or two, in the flight's frame.
+
+    A bundle as a whole is only as well placed as its photos' GPS, so two bundles may show one tree metres apart.
+    """
+
+    shots: list[Shot]  # in the order flown, each with its solved lens and pose
+    ties_m: dict[str, Floats]  # by photo: N by 3 tie points that it shows, a few hundred at most
