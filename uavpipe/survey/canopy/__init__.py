@@ -1,0 +1,8 @@
+"""Ground and canopy heights from overlapping photos or a supplied raster, and the crowns in them."""
+
+from uavpipe.survey.canopy.measure import measure_surface
+from uavpipe.survey.canopy.pairs import overlapped
+from uavpipe.survey.canopy.surface import Surface
+from uavpipe.survey.canopy.trees import find_trees
+
+__all__ = ["Surface", "find_trees", "measure_surface", "overlapped"]

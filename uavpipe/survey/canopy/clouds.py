@@ -1,0 +1,122 @@
+"""The pass over the pixels: pairs of photos become voxels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from uavpipe.errors import PhotoError
+from uavpipe.flight.camera import Floats
+from uavpipe.flight.pixels import Pixels, read_rgb
+from uavpipe.survey.bundle import Bundle
+from uavpipe.survey.canopy.grid import Plane
+from uavpipe.survey.canopy.pairs import choose_pairs
+from uavpipe.survey.canopy.stereo import Eye, match
+from uavpipe.survey.canopy.voxels import Voxels
+from uavpipe.survey.frame import Shot
+from uavpipe.survey.work import Arrays, Key, Work
+
+VERSION = 1
+PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
+PICTURE_PX = (450, 900)  # the least long side: the first where it resolves FINE_PIXEL_M, else the second
+FINE_PIXEL_M = 0.04
+CELLS_M = (0.1, 0.15, 0.2, 0.3, 0.5, 1.0)
+MIN_CELL_PX = 2.5
+# Crowns are looked for above the tie points by the greater of a height and a share of the range, but no nearer to the
+# lens than another share.
+TALLEST_M, TALLEST_SHARE, NEAREST_SHARE = 7.0, 0.45, 0.3
+FARTHEST_SHARE = 1.25
+MAX_ERROR_CELLS = 4.0  # for a pixel of mismatch; matches are good to about a quarter of one
+DARK_LEVEL = 12.0  # of 255: added before ratios are taken, so that noise in black shade is not colour or texture
+MIN_GREENNESS = 0.05  # (2G - R - B) / (R + G + B): soil and paving are near 0, grey-green leaves near 0.15
+MIN_LEAF_CONTRAST = 0.07  # in log brightness: lit leaves lie beside deep shade, and paint and roofing are even
+
+
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    first: Shot
+    second: Shot
+    depths_m: tuple[float, float]  # between which to search
+
+    @property
+    def key(self) -> Key:
+        return self.depths_m, *(
+            (s.photo.digest, astuple(s.camera.lens), s.camera.position_m.tolist(), astuple(s.camera.attitude))
+            for s in (self.first, self.second)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    pairs: list[_Pair]
+    picture_px: int
+    cell_m: float
+
+    @property
+    def key(self) -> Key:
+        return VERSION, self.picture_px, self.cell_m, [pair.key for pair in self.pairs]
+
+
+def resolution(bundle: Bundle) -> tuple[int, float]:
+    """The pictures' least long side in pixels, and the cell in metres, that suit the photos' range."""
+    lenses = [shot.camera.lens for shot in bundle.shots]
+    depths_m = [np.median(_tie_depths_m(bundle, shot)) for shot in bundle.shots]
+    span_m = np.median(np.multiply(depths_m, [max(lens.width, lens.height) / lens.focal_px for lens in lenses]))
+    picture_px = PICTURE_PX[int(span_m / PICTURE_PX[0] > FINE_PIXEL_M)]
+    return picture_px, next((cell for cell in CELLS_M if cell >= MIN_CELL_PX * span_m / picture_px), CELLS_M[-1])
+
+
+def measure_clouds(bundle: Bundle, picture_px: int, cell_m: float, work: Work) -> list[Sequence[Arrays | PhotoError]]:
+    """Lists of the arrays of `Voxels`, which may be on disk. A task that failed is done again pair by pair."""
+    shots = bundle.shots
+    pairs = [_Pair(shots[a], shots[b], _search_depths_m(bundle, shots[a])) for a, b in choose_pairs(bundle)]
+    runs = [_Run(pairs[n : n + PAIRS_A_TASK], picture_px, cell_m) for n in range(0, len(pairs), PAIRS_A_TASK)]
+
+    def measure(runs: list[_Run]) -> Sequence[Arrays | PhotoError]:
+        return work.cached("Measuring heights", _canopy_voxels, [run.key for run in runs], runs.__getitem__)
+
+    clouds = measure(runs)
+    failed = [run for run, cloud in zip(runs, clouds, strict=True) if isinstance(cloud, PhotoError)]
+    singles = [_Run([pair], picture_px, cell_m) for run in failed for pair in run.pairs]
+    return [clouds, measure(singles)] if singles else [clouds]
+
+
+def _tie_depths_m(bundle: Bundle, shot: Shot) -> Floats:
+    camera = shot.camera
+    return np.abs((bundle.ties_m[shot.photo.name] - camera.position_m) @ camera.attitude.camera_to_world[:, 2])
+
+
+def _search_depths_m(bundle: Bundle, shot: Shot) -> tuple[float, float]:
+    near_m, far_m = np.percentile(_tie_depths_m(bundle, shot), [5, 98]).tolist()
+    return max(NEAREST_SHARE * near_m, near_m - max(TALLEST_M, TALLEST_SHARE * near_m)), FARTHEST_SHARE * far_m
+
+
+def _canopy_voxels(run: _Run) -> Arrays:
+    @cache
+    def eye(shot: Shot) -> Eye:
+        halvings = int(np.log2(max(shot.photo.width, shot.photo.height, run.picture_px) / run.picture_px))
+        return Eye(shot.camera, read_rgb(shot.photo.path, 0.5**halvings))
+
+    clouds = []
+    for pair in run.pairs:
+        points = match(eye(pair.first), eye(pair.second), *pair.depths_m)
+        sharp = points.error_m < MAX_ERROR_CELLS * run.cell_m
+        x, y = points.pixels_xy[sharp].T
+        clouds.append(Voxels.of(points.xyz_m[sharp] / run.cell_m, _leafiness(eye(pair.first).image_rgb)[y, x]))
+    return Voxels.joined(clouds).arrays
+
+
+def _leafiness(image_rgb: Pixels) -> Plane:
+    """1 where green; a half where dark or reddish, and mottled as leaves are; else 0."""
+    image = image_rgb.astype(np.float32)
+    red, green, blue = cv2.split(cv2.blur(image, (3, 3)))
+    total = red + green + blue + 3 * DARK_LEVEL
+    brightness = np.log(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) + DARK_LEVEL)
+    mottled = cv2.blur(np.abs(brightness - cv2.blur(brightness, (7, 7))), (5, 5)) > MIN_LEAF_CONTRAST
+    dark_or_reddish = (total < 18 * DARK_LEVEL) | (red - blue > MIN_GREENNESS * total)
+    is_green = (2 * green - red - blue > MIN_GREENNESS * total) & (green > blue)
+    return np.where(is_green, np.float32(1), (mottled & dark_or_reddish) * np.float32(0.5))

@@ -1,0 +1,122 @@
+"""Crowns in one sheet of heights."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.measure import find_contours, label
+from skimage.morphology import local_maxima
+from skimage.segmentation import watershed
+
+from uavpipe.survey.canopy.grid import Cells, Mask, Plane, Sheet
+from uavpipe.survey.canopy.ground import STANDING_M
+from uavpipe.survey.canopy.planes import blurred, depth_inside, disc
+
+Labels = NDArray[np.int32]
+
+MIN_HEIGHT_M = 0.7  # a young tree of 1 m is measured a little low
+MIN_RADIUS_M = 0.2  # narrower things are posts, wires and the edges of banks
+MIN_RIM_SHARE = 0.2  # of a tree's height: what is lower beside it is undergrowth
+SMOOTHING_M = 0.2  # evens out single shoots
+# Two summits are two trees if the dip between them, in height and in the crown's half width together, is this share
+# of the lesser one's height.
+MIN_DIP_SHARE = 0.16
+MIN_SPACING_SHARE = 0.45  # of the greater one's height: nearer summits are limbs of one tree
+MAX_SPAN_SHARE = 2.5  # of the same: summits farther apart are never one tree, so that a hedge falls into lengths
+LEAFY, NOT_LEAFY = 0.65, 0.3  # between these, or without colour, the shape decides
+FLAT_M = 0.02  # a roof departs less than this from the mean of the cells around
+MAX_FLAT_SHARE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Crown:
+    outline: shapely.Polygon
+    height_m: float
+    summit_ij: Cells
+
+
+def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
+    """In a sheet of a `Surface`'s bands."""
+    ground_m, top_m, leafiness = sheet.bands
+    height_m = np.nan_to_num(top_m - ground_m)
+    kernel = disc(max(round(MIN_RADIUS_M / cell_m), 1))
+    canopy = cv2.morphologyEx((height_m > STANDING_M).astype(np.uint8), cv2.MORPH_OPEN, kernel) > 0
+    if not canopy.any():
+        return []
+    sigma = max(SMOOTHING_M / cell_m, 1)
+    smooth_m = blurred(np.where(canopy, top_m, np.nan), sigma)
+    relief_m = np.where(canopy, smooth_m + blurred(depth_inside(canopy), sigma) * cell_m, np.nanmin(ground_m) - 1)
+    labels, summits = _split(relief_m, np.where(canopy, smooth_m - ground_m, 0), canopy, cell_m)
+    flat = np.abs(top_m - blurred(top_m, 1)) < FLAT_M
+    crowns = []
+    for number, window in enumerate(ndimage.find_objects(labels), 1):
+        if window is None:
+            continue
+        piece = labels[window] == number
+        tall_m = _height_m(top_m[window][piece], ground_m[window][piece])
+        piece &= height_m[window] > MIN_RIM_SHARE * tall_m
+        if tall_m < MIN_HEIGHT_M or piece.sum() < kernel.sum():
+            continue
+        if _is_foliage(leafiness[window][piece], flat[window][piece]) and (ring := _outline(piece)) is not None:
+            ring_m = (ring + sheet.corner_ij + (window[1].start, window[0].start)) * cell_m
+            outline = shapely.Polygon(ring_m).simplify(cell_m / 10)
+            crowns.append(Crown(outline, tall_m, summits[number, ::-1] + sheet.corner_ij))
+    return crowns
+
+
+def _height_m(top_m: Plane, ground_m: Plane) -> float:
+    return float(np.percentile(top_m, 98) - np.median(ground_m))
+
+
+def _is_foliage(leafiness: Plane, flat: Mask) -> bool:
+    colours = leafiness[np.isfinite(leafiness)]
+    score = colours.mean() if len(colours) else 0.5
+    return bool(score > LEAFY or (score > NOT_LEAFY and flat.mean() < MAX_FLAT_SHARE))
+
+
+def _split(relief_m: Plane, height_m: Plane, canopy: Mask, cell_m: float) -> tuple[Labels, Cells]:
+    """Each crown's cells, and by label the row and column of its summit."""
+    peaks = label(local_maxima(relief_m) & canopy)
+    basins = watershed(-relief_m, peaks, mask=canopy)
+    summits = np.zeros((peaks.max() + 1, 2), np.int64)
+    summits[peaks[peaks > 0]] = np.argwhere(peaks)
+    peak_m, tall_m = relief_m[tuple(summits.T)], height_m[tuple(summits.T)]
+    owner = np.arange(len(summits))
+
+    def root(basin: int) -> int:
+        while owner[basin] != basin:
+            basin = owner[basin]
+        return basin
+
+    for first, second, pass_m in _passes(basins, relief_m):
+        lesser, greater = sorted((root(first), root(second)), key=lambda basin: peak_m[basin])
+        apart_m = np.hypot(*(summits[lesser] - summits[greater])) * cell_m
+        shallow = peak_m[lesser] - pass_m < MIN_DIP_SHARE * tall_m[lesser]
+        if apart_m < (MAX_SPAN_SHARE if shallow else MIN_SPACING_SHARE) * tall_m[greater]:
+            owner[lesser] = greater
+    return np.array([root(basin) for basin in range(len(owner))], np.int32)[basins], summits
+
+
+def _passes(basins: Labels, relief_m: Plane) -> list[tuple[int, int, float]]:
+    """Each two basins that touch, with the highest point of their border; the highest first."""
+    found = []
+    for here, there in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):
+        border = (basins[here] != basins[there]) & (basins[here] > 0) & (basins[there] > 0)
+        sides = np.sort([basins[here][border], basins[there][border]], axis=0)
+        found.append(np.column_stack([*sides, np.minimum(relief_m[here], relief_m[there])[border]]))
+    passes = np.concatenate(found)
+    passes = passes[np.argsort(-passes[:, 2], kind="stable")]
+    highest = np.sort(np.unique(passes[:, :2], axis=0, return_index=True)[1])
+    return [(int(first), int(second), float(pass_m)) for first, second, pass_m in passes[highest]]
+
+
+def _outline(piece: Mask) -> NDArray[np.float64] | None:
+    """N by 2 columns and rows of a smooth ring around the piece's largest part; None if it is only a sliver."""
+    sigma = max(np.sqrt(piece.sum() / np.pi) / 8, 1)
+    pad = int(3 * sigma) + 2
+    smooth = blurred(np.pad(ndimage.binary_fill_holes(piece), pad).astype(np.float32), sigma)
+    rings = [ring for ring in find_contours(smooth, 0.4) if len(ring) > 8]  # below a half, as smoothing shrinks it
+    return max(rings, key=len)[:, ::-1] - pad + 0.5 if rings else None

@@ -1,0 +1,163 @@
+"""Points from one pair of photos, by semi-global matching.
+
+Both pictures are redrawn in angles about the line between the cameras: a row is a plane through that line, and a column
+an angle from it. Unlike a flat rectification, this holds for cameras that converge or fly towards what they see.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from uavpipe.flight.camera import Camera, Floats
+from uavpipe.flight.pixels import Pixels
+from uavpipe.survey.canopy.grid import Mask, Plane
+
+MESH_PX = 8  # the redrawing is computed at this spacing, and interpolated
+MIN_BASELINE_ANGLE_RAD = 0.25  # nearer to the line of flight than this, there is too little parallax
+MAX_DISPARITIES = 192  # a pair that needs more is matched at a coarser scale
+MAX_STRETCH = 1.5  # of the picture's long side: the most rows or columns
+BLOCK_PX = 5
+SPECKLE_PX = 60  # smaller islands of disparity are mismatches
+CHECK_PX = 7  # the window in which a match is checked by correlation
+MIN_CORRELATION = 0.45
+NOISE_LEVEL = 1.5  # of 255: sky and burnt-out paint vary by less, and so fail the check
+STRIDE_PX = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Eye:
+    """A camera with its reduced picture."""
+
+    camera: Camera
+    image_rgb: Pixels
+
+    @property
+    def scale(self) -> float:
+        return float(self.image_rgb.shape[1] / self.camera.lens.width)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """What a pair measured."""
+
+    xyz_m: Floats  # N by 3
+    error_m: Floats  # how far each would move for one pixel of mismatch
+    pixels_xy: NDArray[np.intp]  # N by 2, in the first reduced picture
+
+
+@dataclass(frozen=True, eq=False)
+class _Chart:
+    """The angles of the redrawn pictures. A point lies further right in the first than in the second."""
+
+    axes: Floats  # rows: from the first camera to the second, the way that both look, and across
+    first_row_rad: float
+    first_column_rad: float
+    step_rad: float
+    rows: int
+    columns: int
+    least_parallax_rad: float
+    disparities: int
+
+    def rays(self, row: NDArray[np.number], column: NDArray[np.number]) -> Floats:
+        around, along = self.first_row_rad + row * self.step_rad, self.first_column_rad + column * self.step_rad
+        local = np.column_stack([np.sin(along), np.cos(along) * np.cos(around), np.cos(along) * np.sin(around)])
+        return np.asarray(local @ self.axes)
+
+
+def match(first: Eye, second: Eye, near_m: float, far_m: float) -> Points:
+    """The points that both show, looked for between two distances along the first camera's axis."""
+    chart = _chart(first, second.camera, near_m, far_m)
+    if chart is None:
+        return Points(np.empty((0, 3)), np.empty(0), np.empty((0, 2), np.intp))
+    left, left_xy = _redraw(first, chart, 0.0)
+    right, _ = _redraw(second, chart, chart.least_parallax_rad / chart.step_rad)
+    disparity = _disparity(left, right, chart.disparities)
+    row, column = np.argwhere(_confirmed(left, right, disparity)[::STRIDE_PX, ::STRIDE_PX]).T * STRIDE_PX
+    parallax = np.maximum(chart.least_parallax_rad + disparity[row, column] * chart.step_rad, chart.step_rad / 16)
+    along = chart.first_column_rad + (column - chart.disparities) * chart.step_rad
+    baseline_m = np.linalg.norm(second.camera.position_m - first.camera.position_m)
+    range_m = baseline_m * np.cos(along - parallax) / np.sin(parallax)
+    xyz_m = first.camera.position_m + chart.rays(row, column - chart.disparities) * range_m[:, None]
+    return Points(xyz_m, np.abs(range_m * chart.step_rad / np.sin(parallax)), left_xy[row, column].astype(np.intp))
+
+
+def _chart(first: Eye, second: Camera, near_m: float, far_m: float) -> _Chart | None:
+    """Covers the part of the first picture that the second can show; None if there is none."""
+    camera, lens = first.camera, first.camera.lens
+    baseline = second.position_m - camera.position_m
+    along = baseline / np.linalg.norm(baseline)
+    across = np.cross(along, camera.attitude.camera_to_world[:, 2])
+    across = across / np.linalg.norm(across) if across.any() else camera.attitude.camera_to_world[:, 0]
+    axes = np.array([along, np.cross(across, along), across])
+
+    spots = np.stack(np.meshgrid(np.linspace(0, lens.width, 25), np.linspace(0, lens.height, 19)), axis=-1)
+    rays = camera.pixel_to_ray(spots.reshape(-1, 2))
+    rays = rays[np.abs(rays @ along) < np.cos(MIN_BASELINE_ANGLE_RAD)]
+    depths_m = 1 / np.linspace(1 / far_m, 1 / near_m, 24)
+    offsets = (rays / (rays @ camera.attitude.camera_to_world[:, 2:]) * depths_m[:, None, None]).reshape(-1, 3)
+    pixels = second.world_to_pixel(camera.position_m + offsets)
+    offsets = offsets[((pixels >= 0) & (pixels <= (second.lens.width, second.lens.height))).all(axis=1)]
+    if not len(offsets):
+        return None
+    x, y, z = axes @ offsets.T
+    rows, columns = np.arctan2(z, y), np.arctan2(x, np.hypot(y, z))
+    parallax = columns - np.arctan2(x - np.linalg.norm(baseline), np.hypot(y, z))
+    step_rad = max(
+        1 / (lens.focal_px * first.scale),
+        np.ptp(parallax) / MAX_DISPARITIES,
+        max(np.ptp(rows), np.ptp(columns)) / (MAX_STRETCH * max(first.image_rgb.shape)),
+    )
+    height, width, disparities = (int(np.ptp(angles) / step_rad / 16 + 1) * 16 for angles in (rows, columns, parallax))
+    return _Chart(axes, rows.min(), columns.min(), step_rad, height, width, parallax.min(), disparities)
+
+
+def _redraw(eye: Eye, chart: _Chart, shift_px: float) -> tuple[Pixels, Plane]:
+    """The grey picture, 0 outside the photo, and each pixel's place in the reduced photo.
+
+    It begins `chart.disparities` columns early, because OpenCV matches nothing in that many columns.
+    """
+    size = (chart.columns + chart.disparities, chart.rows)
+    column, row = np.meshgrid(*((np.arange(-1, side // MESH_PX + 1) + 0.5) * MESH_PX - 0.5 for side in size))
+    rays = chart.rays(row.ravel(), column.ravel() - chart.disparities - shift_px)
+    mesh = eye.camera.lens.ray_to_pixel(rays @ eye.camera.attitude.camera_to_world) * eye.scale - 0.5
+    mesh = np.nan_to_num(mesh, nan=-1e6).astype(np.float32).reshape(*row.shape, 2)
+    places = np.asarray(cv2.resize(mesh, None, fx=MESH_PX, fy=MESH_PX)[MESH_PX:-MESH_PX, MESH_PX:-MESH_PX], np.float32)
+    grey = np.maximum(cv2.cvtColor(eye.image_rgb, cv2.COLOR_RGB2GRAY), 1)
+    coarseness = chart.step_rad * eye.camera.lens.focal_px * eye.scale
+    grey = cv2.GaussianBlur(grey, (0, 0), 0.5 * coarseness)
+    return np.asarray(cv2.remap(grey, places, None, cv2.INTER_LINEAR), np.uint8), places
+
+
+def _disparity(left: Pixels, right: Pixels, disparities: int) -> Plane:
+    """In pixels; negative where there is none."""
+    matcher = cv2.StereoSGBM.create(
+        numDisparities=disparities,
+        blockSize=BLOCK_PX,
+        P1=8 * BLOCK_PX**2,
+        P2=48 * BLOCK_PX**2,
+        disp12MaxDiff=1,
+        preFilterCap=31,
+        uniquenessRatio=8,
+        speckleWindowSize=SPECKLE_PX,
+        speckleRange=2,
+        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
+    )
+    return np.asarray(matcher.compute(left, right), np.float32) / 16
+
+
+def _confirmed(left: Pixels, right: Pixels, disparity: Plane) -> Mask:
+    """Where the two pictures look alike once laid on each other. The matcher also fills sky and hidden ground."""
+    row, column = np.indices(left.shape, np.float32)
+    laid = cv2.remap(right, column - disparity, row, cv2.INTER_LINEAR)
+    window = (CHECK_PX, CHECK_PX)
+    inside = cv2.erode(np.minimum(left, laid), np.ones(window, np.uint8)) > 0
+    a, b = left.astype(np.float32), laid.astype(np.float32)
+    mean_a, mean_b = cv2.blur(a, window), cv2.blur(b, window)
+    spread_a, spread_b = cv2.blur(a * a, window) - mean_a**2, cv2.blur(b * b, window) - mean_b**2
+    shared = cv2.blur(a * b, window) - mean_a * mean_b
+    correlation = shared / np.sqrt((spread_a + NOISE_LEVEL**2) * (spread_b + NOISE_LEVEL**2))
+    return np.asarray(inside & (disparity > 0) & (correlation > MIN_CORRELATION))

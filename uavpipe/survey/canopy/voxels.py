@@ -1,0 +1,97 @@
+"""Cubes in which pairs of photos found something, and the lowest and highest of them that can be believed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Mask, Plane, Sheet
+from uavpipe.survey.work import Arrays
+
+REACH_CELLS = 3  # how far the voxels around a block bear on it
+MIN_SUPPORT = 5.0  # votes in the 27 voxels around one; a surface that one pair saw gives 9 or more
+# Of the best support nearby. A mismatch is one pair's alone, and what is real is seen by most pairs that see the place.
+MIN_SUPPORT_SHARE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Voxels:
+    """Parallel arrays, sorted by place. A voxel is one cell wide and one high."""
+
+    ijk: NDArray[np.int32]  # N by 3
+    votes: Plane  # how many pairs have a point in it
+    rise: Plane  # the points' mean height above its floor, in cells
+    leafiness: Plane
+
+    @classmethod
+    def of(cls, points_cells: Floats, leafiness: Plane) -> Voxels:
+        """One vote for each voxel that holds any of N by 3 points."""
+        ijk = np.floor(points_cells).astype(np.int32)
+        rise = (points_cells[:, 2] - ijk[:, 2]).astype(np.float32)
+        voxels = cls.joined([cls(ijk, np.ones_like(rise), rise, leafiness)])
+        return cls(voxels.ijk, np.ones_like(voxels.votes), voxels.rise, voxels.leafiness)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Voxels]) -> Voxels:
+        """Of one or more parts, with the votes for each voxel added up."""
+        ijk, votes, rise, leafiness = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls))
+        _, first, voxel = np.unique(_codes(ijk)[0], return_index=True, return_inverse=True)
+        total = np.bincount(voxel, votes)
+        means = (np.bincount(voxel, votes * values) / total for values in (rise, leafiness))
+        return cls(ijk[first], total.astype(np.float32), *(mean.astype(np.float32) for mean in means))
+
+    @property
+    def arrays(self) -> Arrays:
+        return dict(vars(self))
+
+    def __getitem__(self, kept: Mask) -> Voxels:
+        return Voxels(**{name: values[kept] for name, values in self.arrays.items()})
+
+    def near(self, block_ij: Cells) -> Voxels:
+        """Those that bear on a block."""
+        ij = self.ijk[:, :2] - block_ij
+        return self[((ij >= -REACH_CELLS) & (ij < BLOCK_CELLS + REACH_CELLS)).all(axis=1)]
+
+    def flattened(self, block_ij: Cells, cell_m: float) -> Sheet:
+        """The block's lowest heights, highest heights and leafiness at the top, from the voxels `near` it."""
+        side = BLOCK_CELLS + 2 * REACH_CELLS
+        i, j = (self.ijk[:, :2] - block_ij + REACH_CELLS).T
+        cell = j * side + i
+        support = self._support()
+        best = np.zeros(side * side)
+        np.maximum.at(best, cell, support)
+        best = ndimage.maximum_filter(best.reshape(side, side), 3).ravel()
+        believed = np.flatnonzero(support >= np.maximum(MIN_SUPPORT, MIN_SUPPORT_SHARE * best[cell]))
+        heights_m = (self.ijk[:, 2] + self.rise) * cell_m
+        cells, first, counts = np.unique(cell[believed], return_index=True, return_counts=True)
+        lowest, highest = believed[first], believed[first + counts - 1]
+        # The lowest voxel is the underside of the scatter about a surface, whose middle takes in the next two.
+        layer = believed[self.ijk[believed, 2] <= self.ijk[lowest, 2][np.searchsorted(cells, cell[believed])] + 2]
+        sums = (np.bincount(cell[layer], self.votes[layer] * values)[cells] for values in (heights_m[layer], 1))
+        bands = np.full((3, side * side), np.nan, np.float32)
+        bands[:, cells] = np.divide(*sums), heights_m[highest], self.leafiness[highest]
+        return Sheet(block_ij - REACH_CELLS, bands.reshape(3, side, side)).block(block_ij)
+
+    def _support(self) -> Floats:
+        codes, (east, north) = _codes(self.ijk)
+        running = np.append(0, np.cumsum(self.votes, dtype=np.float64))
+        support = np.zeros(len(codes))
+        for step in (i * east + j * north for i in (-1, 0, 1) for j in (-1, 0, 1)):
+            support += running[np.searchsorted(codes, codes + step + 2)]
+            support -= running[np.searchsorted(codes, codes + step - 1)]
+        return support
+
+
+def _codes(ijk: NDArray[np.int32]) -> tuple[Cells, tuple[int, int]]:
+    """Numbers that sort as the places do, and what a step east and a step north add to them. A step up adds one."""
+    if not len(ijk):
+        return np.empty(0, np.int64), (0, 0)
+    i, j, k = (axis.astype(np.int64) - axis.min() for axis in ijk.T)
+    north = int(k.max()) + 3
+    east = north * (int(j.max()) + 3)
+    return i * east + j * north + k, (east, north)
