@@ -20,9 +20,9 @@ def boxes_of_fruit(east_m, cover=()):
         return Parts.of(shape, rng, np.array([[east_m, 0, up_m]]), np.array([[half_m, 0, 0]]), 2 * half_m, 100, tilt=0)
 
     fruit = replace(part(Shape.FRUIT, east_m, 0.02, 0), fruit_id=np.array([7]))
-    ids, boxes = visible_fruit(rasterise(Parts.join([*(part(*over, 0.02) for over in cover), fruit]), CAMERA))
-    assert list(ids) == [7] * len(boxes)
-    return boxes.xyxy
+    seen = visible_fruit(rasterise(Parts.join([*(part(*over, 0.02) for over in cover), fruit]), CAMERA))
+    assert list(seen.fruit_id) == [7] * len(seen.boxes)
+    return seen.boxes.xyxy
 
 
 def test_a_whole_fruit_has_a_box_of_its_diameter():

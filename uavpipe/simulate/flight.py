@@ -12,13 +12,14 @@ from PIL import Image
 
 from uavpipe.flight.camera import Camera
 from uavpipe.labels import write_labels
+from uavpipe.simulate.detector import detect
 from uavpipe.simulate.folder import new_folder
 from uavpipe.simulate.orchard import Orchard
 from uavpipe.simulate.render import render
 from uavpipe.simulate.route import fly
 from uavpipe.simulate.scene import Scene
 from uavpipe.simulate.tags import Tags, record
-from uavpipe.simulate.truth import Truth, write_truth
+from uavpipe.simulate.truth import Truth, write_record, write_truth
 
 PHOTOS_PER_FOLDER = 999  # as on a DJI card
 
@@ -44,15 +45,22 @@ def simulate_flight(out: Path, scene: Scene, map: Callable[..., Iterable[Any]] =
     shots = [Shot(index, camera, tags[index]) for index, camera in enumerate(cameras)]
     with new_folder(out) as folder:
         sightings = np.concatenate(list(map(partial(_take, folder, orchard), shots)))
+        write_record(folder, orchard, cameras[0].lens, {shot.name: shot.tags for shot in shots})
         return write_truth(folder, orchard, {shot.name: shot.camera for shot in shots}, sightings)
 
 
 def _take(out: Path, orchard: Orchard, shot: Shot) -> NDArray[np.int64]:
     """Write one photo and its labels, and return the ids of the fruit that it shows."""
-    picture = render(orchard, shot.camera, np.random.default_rng([orchard.scene.seed, 1 + shot.index]))
+    scene = orchard.scene
+    rng = np.random.default_rng([scene.seed, 1 + shot.index])
+    picture = render(orchard, shot.camera, rng, gust=shot.index)
     path = out / "photos" / shot.name
     path.parent.mkdir(parents=True, exist_ok=True)
     image = Image.fromarray(picture.image_rgb)
-    image.save(path, quality=orchard.scene.jpeg_quality, exif=shot.tags.exif, xmp=shot.tags.xmp)
-    write_labels((out / "truth/labels" / shot.name).with_suffix(".txt"), picture.boxes, *image.size, scores=False)
-    return picture.fruit_id
+    image.save(path, quality=scene.jpeg_quality, exif=shot.tags.exif, xmp=shot.tags.xmp)
+    labels, fruit = Path(shot.name).with_suffix(".txt"), picture.seen.fruit
+    write_labels(out / "truth/labels" / labels, fruit.boxes, *image.size, scores=False)
+    if scene.detections or scene.false_leaves:
+        boxes = detect(picture.seen, picture.foliage_xy, scene.seed, rng).clipped(*image.size)
+        write_labels(out / "detections" / labels, boxes, *image.size)
+    return fruit.fruit_id

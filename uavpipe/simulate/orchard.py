@@ -1,10 +1,10 @@
-"""The orchard as a grid of square plots, each made on demand from the seed, so that memory follows the view.
+"""The orchard as a grid of plots, each made on demand from the seed, so that memory follows the view.
 
 The world frame is (east, north, up) in metres from the first plot's middle, with true north.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress, product
 
 import numpy as np
@@ -12,19 +12,24 @@ from numpy.typing import NDArray
 from pyproj import Geod
 
 from uavpipe.flight.camera import Camera, Floats
-from uavpipe.simulate.ground import cover
+from uavpipe.simulate.ground import cover, thicket, windfalls
 from uavpipe.simulate.look import Look
 from uavpipe.simulate.parts import UP, Parts
 from uavpipe.simulate.scene import Scene
-from uavpipe.simulate.tree import Tree, grow
+from uavpipe.simulate.sprites import Shape
+from uavpipe.simulate.terrain import HEADLAND_PLOTS, RISER, Slope, Terraces
+from uavpipe.simulate.tree import LOBES, Tree, branches, fruit_parts, grow
 
 Plot = tuple[int, int]  # row, and place in the row
 
-HEADLAND_PLOTS = 2  # of weeds and stones round the trees; bare soil lies beyond
 CROWN_RADIUS_M = (0.68, 0.98)
 TYPICAL_HEIGHT_M = 2.0
 TAKE_OFF_ALTITUDE_M = 142.0  # of the world frame's origin, above the ellipsoid
 IDS_PER_TREE = 10_000  # more than the fruit of any tree
+FIRST_FALLEN_ID = 9000  # among a tree's ids
+FALLEN_REACH = 1.35  # in crown radii: fruit bounces and rolls
+SWAY = np.array([0.65, 0.65, 0.39])  # a branch moves less up and down than sideways; the squares add up to 1
+GUST_SHARE = 0.3  # of the variance of a branch's sway, which it shares with the rest of its tree
 
 
 @dataclass(frozen=True)
@@ -37,23 +42,23 @@ class Orchard:
         return list(product(range(self.scene.rows), range(self.scene.trees_per_row)))
 
     @property
-    def along_row(self) -> Floats:
-        heading = np.radians(self.scene.heading_deg)
-        return np.array([np.sin(heading), np.cos(heading), 0])
+    def flown(self) -> list[Plot]:
+        """The trees that the flight is of. Others may show in its photos."""
+        scene = self.scene
+        if scene.pattern == "line":
+            return [plot for plot in self.planted if plot[0] == scene.rows // 2]
+        if scene.pattern == "closeups":
+            off_middle = np.subtract(self.planted, (scene.rows // 2, scene.trees_per_row // 2))
+            nearest = np.argsort(np.hypot(*off_middle.T), kind="stable")[: scene.chosen_trees]
+            return [self.planted[number] for number in sorted(nearest)]
+        return self.planted
 
-    @property
-    def across_rows(self) -> Floats:
-        """Level, to the left of `along_row`. The ground rises this way."""
-        return np.cross(UP, self.along_row)
-
-    @property
-    def gradient(self) -> Floats:
-        """The ground's height at a point is `point @ gradient`."""
-        return np.asarray(self.across_rows * np.tan(np.radians(self.scene.slope_deg)))
+    @cached_property
+    def terrain(self) -> Slope:
+        return Terraces(self.scene) if self.scene.riser_m else Slope(self.scene)
 
     def ground_m(self, row: float, place: float) -> Floats:
-        level_m = self.scene.spacing_m * (row * self.across_rows + place * self.along_row)
-        return np.asarray(level_m + UP * (level_m @ self.gradient))
+        return self.terrain.ground_m(row, place)
 
     def lon_lat_altitude(self, points_m: Floats) -> Floats:
         """N by 3 points in the world frame to N by 3 in WGS 84."""
@@ -72,6 +77,7 @@ class Orchard:
             height_m=TYPICAL_HEIGHT_M * size**0.7 * rng.uniform(0.94, 1.06),
             fruit=round(self.scene.fruit_load * size**2 * rng.uniform(0.6, 1.4)),
             fruit_mm=self.scene.fruit_mm * rng.uniform(0.94, 1.06),
+            size_ratio=self.scene.size_ratio,
         )
 
     def rng(self, plot: Plot, purpose: int) -> np.random.Generator:
@@ -82,38 +88,77 @@ class Orchard:
         rows, places = (range(-HEADLAND_PLOTS, n + HEADLAND_PLOTS) for n in (self.scene.rows, self.scene.trees_per_row))
         plots = list(product(rows, places))
         middles_m = np.array([self.ground_m(*plot) for plot in plots])
-        return list(compress(plots, _in_view(camera, middles_m, 0.75 * self.scene.spacing_m + 0.5)))
+        reach_m = 0.75 * max(self.scene.spacing_m, self.scene.plot_length_m) + 0.5 + self.scene.riser_m
+        return list(compress(plots, _in_view(camera, middles_m, reach_m)))
 
-    def parts_near(self, camera: Camera) -> tuple[list[Parts], list[Parts]]:
-        """The trees that the camera may see, or see the shadow of, and the ground cover that it may see."""
+    def parts_near(self, camera: Camera, gust: int = 0) -> tuple[list[Parts], list[Parts]]:
+        """The trees that the camera may see, or see the shadow of, and the ground cover that it may see.
+
+        Each `gust` bends the branches its own way.
+        """
         crowns_m = np.array([self.ground_m(*plot) for plot in self.planted]) + 0.7 * TYPICAL_HEIGHT_M * UP
-        reach_m = CROWN_RADIUS_M[1] + 0.6
+        reach_m = CROWN_RADIUS_M[1] + 0.6 + self.scene.riser_m / 2
         wooded = _in_view(camera, crowns_m, reach_m) | _in_view(camera, self.shadow_m(crowns_m), reach_m)
         return (
-            [tree_parts(self, plot) for plot in compress(self.planted, wooded)],
+            [_swayed(self, plot, gust) for plot in compress(self.planted, wooded)],
             [_cover_parts(self, plot) for plot in self.plots_in_view(camera)],
         )
 
     def shadow_m(self, points_m: Floats) -> Floats:
-        """Where the shadows of N by 3 points fall on the ground."""
-        normal, sun = UP - self.gradient, self.look.towards_sun
-        return np.asarray(points_m - np.outer(points_m @ normal / (sun @ normal), sun))
+        """Where the shadows of N by 3 points fall on the ground; only roughly on terraces."""
+        normal, sun = UP - self.terrain.gradient, self.look.towards_sun
+        return np.asarray(points_m - np.outer(self.terrain.above_m(points_m) / (sun @ normal), sun))
 
 
 @lru_cache(maxsize=32)
 def tree_parts(orchard: Orchard, plot: Plot) -> Parts:
     """A tree, with fruit ids that are unique in the orchard."""
     parts = grow(orchard.tree(plot), orchard.look, orchard.rng(plot, 1))
-    first_id = (plot[0] * orchard.scene.trees_per_row + plot[1] + 1) * IDS_PER_TREE
-    return replace(parts, fruit_id=np.where(parts.fruit_id > 0, first_id + parts.fruit_id, 0))
+    first_id = _first_id(orchard, plot)
+    ids = np.where(parts.fruit_id > 0, first_id + parts.fruit_id, 0)
+    leaves = np.flatnonzero(parts.shape == Shape.LEAF)
+    exposed = leaves[parts.sky[leaves] >= np.median(parts.sky[leaves])]
+    mistaken = orchard.rng(plot, 3).permutation(exposed)[: orchard.scene.false_leaves]
+    ids[mistaken] = -first_id - np.arange(len(mistaken))
+    return replace(parts, fruit_id=ids)
 
 
-@lru_cache(maxsize=64)
+def fallen_parts(orchard: Orchard, plot: Plot) -> Parts:
+    """The fruit on the ground under a tree."""
+    tree, rng, count = orchard.tree(plot), orchard.rng(plot, 4), orchard.scene.fallen_fruit
+    diameter_m = tree.fruit_mm / 1000 * tree.size_ratio ** rng.uniform(-0.5, 0.5, (count, 1))
+    fruit = fruit_parts(np.zeros((count, 3)), diameter_m * rng.uniform(0.85, 1.15, (count, 1)), orchard.look, rng)
+    lying = orchard.terrain.drape(windfalls(fruit, FALLEN_REACH * tree.radius_m, rng), *plot)
+    return replace(lying, fruit_id=_first_id(orchard, plot) + FIRST_FALLEN_ID + lying.fruit_id)
+
+
+def _first_id(orchard: Orchard, plot: Plot) -> int:
+    return (plot[0] * orchard.scene.trees_per_row + plot[1] + 1) * IDS_PER_TREE
+
+
+def _swayed(orchard: Orchard, plot: Plot, gust: int) -> Parts:
+    parts = tree_parts(orchard, plot)
+    if not orchard.scene.wind_m:
+        return parts
+    lobe, freedom = _branches(orchard, plot)
+    rng = np.random.default_rng([orchard.scene.seed, *plot, 5, gust])
+    sway = np.sqrt(GUST_SHARE) * rng.normal(size=3) + np.sqrt(1 - GUST_SHARE) * rng.normal(size=(LOBES, 3))
+    return replace(parts, centre_m=parts.centre_m + orchard.scene.wind_m * SWAY * sway[lobe] * freedom[:, None])
+
+
+@lru_cache(maxsize=32)
+def _branches(orchard: Orchard, plot: Plot) -> tuple[NDArray[np.intp], Floats]:
+    return branches(orchard.tree(plot), tree_parts(orchard, plot).centre_m, orchard.rng(plot, 1))
+
+
+@lru_cache(maxsize=96)
 def _cover_parts(orchard: Orchard, plot: Plot) -> Parts:
-    level = cover(orchard.scene.spacing_m, orchard.scene.weeds, orchard.look, orchard.rng(plot, 2))
-    axes = np.array([orchard.along_row, orchard.across_rows + UP * (orchard.across_rows @ orchard.gradient), UP])
-    centre_m = orchard.ground_m(*plot) + level.centre_m @ axes
-    return replace(level, centre_m=centre_m, along_m=level.along_m @ axes, across_m=level.across_m @ axes)
+    scene, rng = orchard.scene, orchard.rng(plot, 2)
+    level = [cover(scene.plot_length_m, scene.spacing_m, scene.weeds, orchard.look, rng)]
+    if scene.riser_m and plot[0] < scene.rows - 1 + HEADLAND_PLOTS:
+        level.append(thicket(scene.plot_length_m, np.multiply(RISER, scene.spacing_m), orchard.look, rng))
+    fallen = [fallen_parts(orchard, plot)] if scene.fallen_fruit and plot in orchard.planted else []
+    return Parts.join([orchard.terrain.drape(Parts.join(level), *plot), *fallen])
 
 
 def _in_view(camera: Camera, centres_m: Floats, radius_m: float) -> NDArray[np.bool_]:

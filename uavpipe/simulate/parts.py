@@ -31,7 +31,7 @@ class Parts:
     second_colour: Floats  # of a leaf's midrib or a fruit's blush
     sun: Floats  # share of the sunlight that reaches each part
     sky: Floats
-    fruit_id: NDArray[np.int64]  # 0 for what is not a fruit
+    fruit_id: NDArray[np.int64]  # 0 for what is not a fruit, and below 0 for a leaf that is mistaken for one
 
     @classmethod
     def of(

@@ -1,5 +1,7 @@
 """Which part each pixel shows, and so which fruit a photo shows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 
 import cv2
@@ -27,6 +29,20 @@ class Raster:
     index: NDArray[np.int32]  # H by W: the nearest part, or -1 for the ground
 
 
+@dataclass(frozen=True, eq=False)
+class Sightings:
+    """The N fruit, and leaves that are mistaken for fruit, that a photo shows."""
+
+    fruit_id: NDArray[np.int64]
+    boxes: Boxes  # round the part of each that shows
+    share: Floats  # of each that shows
+
+    @property
+    def fruit(self) -> Sightings:
+        rows = self.fruit_id > 0
+        return Sightings(self.fruit_id[rows], self.boxes[rows], self.share[rows])
+
+
 def rasterise(parts: Parts, camera: Camera) -> Raster:
     size = np.array([camera.lens.width, camera.lens.height])
     centre_xy = camera.world_to_pixel(parts.centre_m)
@@ -42,17 +58,19 @@ def rasterise(parts: Parts, camera: Camera) -> Raster:
     return Raster(parts, centre_xy, axes_xy, range_m[rows], _paint(parts, centre_xy, axes_xy, camera))
 
 
-def visible_fruit(raster: Raster) -> tuple[NDArray[np.int64], Boxes]:
-    """The ids of the fruit that show enough of themselves, and a box round the part of each that shows."""
-    ids, corners = [], []
+def visible_fruit(raster: Raster) -> Sightings:
+    """The fruit that show enough of themselves."""
+    ids, corners, shares = [], [], []
     for row in np.flatnonzero(raster.parts.fruit_id):
         reach_xy = np.abs(raster.axes_xy[row]).sum(axis=0) + 2
         x1, y1, x2, y2 = (raster.centre_xy[row] + [-reach_xy, reach_xy]).clip(0).astype(int).ravel()
         ys, xs = np.nonzero(raster.index[y1:y2, x1:x2] == row)
-        if len(xs) > MIN_VISIBLE_SHARE * np.pi * abs(np.linalg.det(raster.axes_xy[row])):
+        disc_px2 = np.pi * abs(np.linalg.det(raster.axes_xy[row]))
+        if len(xs) > MIN_VISIBLE_SHARE * disc_px2:
+            shares.append(len(xs) / max(disc_px2, len(xs)))
             ids.append(raster.parts.fruit_id[row])
             corners.append([x1 + xs.min(), y1 + ys.min(), x1 + xs.max() + 1, y1 + ys.max() + 1])
-    return np.array(ids, np.int64), Boxes.of(corners)
+    return Sightings(np.array(ids, np.int64), Boxes.of(corners), np.array(shares))
 
 
 def _facing(parts: Parts, camera: Camera) -> Parts:

@@ -6,22 +6,20 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from uavpipe.boxes import Boxes
 from uavpipe.flight.camera import Camera, Floats
-from uavpipe.simulate.ground import soil
+from uavpipe.simulate.backdrop import COARSE_PX, backdrop_below, backdrop_in_depth, haze
+from uavpipe.simulate.ground import Plane
 from uavpipe.simulate.look import Look
 from uavpipe.simulate.orchard import Orchard
 from uavpipe.simulate.parts import UP, Parts, unit
-from uavpipe.simulate.raster import Raster, rasterise, visible_fruit
+from uavpipe.simulate.raster import Raster, Sightings, rasterise, visible_fruit
 from uavpipe.simulate.sprites import GLOSS, SIDE_PX, Shape, reliefs
 
-Plane = NDArray[np.float32]
-
-COARSE_PX = 16  # ground points are exact on a grid this wide, and interpolated between
-FARTHEST_M = 200.0
 BAND_ROWS = 48  # shaded at once, so that the arrays stay in the processor's cache
 SUN_TINT = np.array([1.04, 1.0, 0.9], np.float32)
 SKY_TINT = np.array([0.95, 1.0, 1.08], np.float32)
+BEHIND_GROUND_M = 0.3  # a part that lies on the ground reaches less far behind it than this
+SHADE_EXPOSURE = ((-40, 25), (1.0, 4.0))  # gain by pitch in degrees: from below, a camera exposes for the shade
 BLUR_PX = 0.85
 NOISE_LEVELS = 2.2  # deviation, of 255
 
@@ -29,78 +27,53 @@ NOISE_LEVELS = 2.2  # deviation, of 255
 @dataclass(frozen=True, eq=False)
 class Picture:
     image_rgb: NDArray[np.uint8]
-    fruit_id: NDArray[np.int64]
-    boxes: Boxes  # one for each id
+    seen: Sightings
+    foliage_xy: Floats  # N by 2: the middles of the leaves in view
 
 
-def render(orchard: Orchard, camera: Camera, rng: np.random.Generator) -> Picture:
-    """`rng` gives only the sensor's noise."""
-    trees, cover = orchard.parts_near(camera)
+def render(orchard: Orchard, camera: Camera, rng: np.random.Generator, gust: int = 0) -> Picture:
+    """`rng` gives only the sensor's noise, and `gust` the state of the wind."""
+    trees, cover = orchard.parts_near(camera, gust)
     nothing = Parts.of(Shape.LEAF, rng, np.empty((0, 3)), np.empty((0, 3)), 0, 0)
     raster = rasterise(Parts.join([nothing, *trees, *cover]), camera)
-    size = (camera.lens.width, camera.lens.height)
-    ground_m = _ground_points(orchard, camera)
-    ground_range_m = np.linalg.norm(ground_m - camera.position_m, axis=2)
-    pixel_m = float(np.median(ground_range_m)) / camera.lens.focal_px
-    east_m, north_m, far_m = (_enlarged(plane, size) for plane in (ground_m[..., 0], ground_m[..., 1], ground_range_m))
-    soil_shade = soil(east_m, north_m, pixel_m, orchard.look)
-    sun, sky = _tree_shadows(Parts.join([nothing, *trees]), orchard, camera, pixel_m)
-    height_m = (raster.parts.centre_m @ (UP - orchard.gradient)).astype(np.float32)
+    in_depth = orchard.scene.riser_m > 0 or orchard.scene.pattern == "closeups"
+    backdrop = (backdrop_in_depth if in_depth else backdrop_below)(orchard, camera, Parts.join([nothing, *trees]))
+    part_range_m = np.append(raster.range_m, 0).astype(np.float32)[raster.index]
+    if orchard.scene.riser_m:
+        raster.index[part_range_m > backdrop.range_m + BEHIND_GROUND_M] = -1
+    sun, sky = backdrop.sun, 0.55 + 0.45 * backdrop.sky
+    height_m = orchard.terrain.above_m(raster.parts.centre_m).astype(np.float32)
     in_crown = np.append(height_m > 0.3, False)[raster.index]
     sun[in_crown] = sky[in_crown] = 1  # the light within a crown comes with its parts
-    depth_m = np.where(raster.index < 0, far_m, np.append(raster.range_m, 0).astype(np.float32)[raster.index])
-    _add_contact_shadows(sun, sky, depth_m, camera, orchard.look)
+    depth_m = np.where(raster.index < 0, backdrop.range_m, part_range_m)
+    sampled_m = depth_m[::COARSE_PX, ::COARSE_PX]
+    subject_m = float(np.quantile(sampled_m, 0.15) if in_depth else np.median(sampled_m))
+    _add_contact_shadows(sun, sky, depth_m, subject_m, camera, orchard.look)
 
+    exposure = float(np.interp(camera.attitude.pitch_deg, *SHADE_EXPOSURE)) if in_depth else 1
     table = _shading_table(raster, camera, orchard.look)
     image = np.empty((*raster.index.shape, 3), np.uint8)
     for top in range(0, len(image), BAND_ROWS):
         band = slice(top, top + BAND_ROWS)
-        light = _soil_light(soil_shade[band], sun[band], sky[band], orchard)
+        light = _soil_light(backdrop.soil[band], sun[band], sky[band], orchard)
         ys, xs = np.nonzero(raster.index[band] >= 0)
         columns = table.take(raster.index[band][ys, xs], axis=1)
         light[:, ys, xs] = _part_light(columns, xs, ys + top, sun[band][ys, xs], sky[band][ys, xs])
+        light *= exposure
+        if backdrop.air is not None:
+            light += haze(depth_m[band]) * (backdrop.air[:, band] - light)
         # Bright parts roll off, as in a camera's tone curve, and the square root is its gamma.
         image[band] = cv2.merge(list(np.minimum(255 * np.sqrt(1.2 * light / (1 + 0.5 * light)), 255).astype(np.uint8)))
     noise = rng.standard_normal(raster.index.shape, np.float32) * NOISE_LEVELS
     grain = cv2.merge([np.rint(noise).astype(np.int8)] * 3)
     photo = cv2.add(cv2.GaussianBlur(image, (0, 0), BLUR_PX), grain, dtype=cv2.CV_8U)
-    return Picture(np.asarray(photo, np.uint8), *visible_fruit(raster))
+    foliage_xy = raster.centre_xy[raster.parts.shape == Shape.LEAF]
+    return Picture(np.asarray(photo, np.uint8), visible_fruit(raster), foliage_xy)
 
 
-def _ground_points(orchard: Orchard, camera: Camera) -> Floats:
-    """Where rays meet the ground, on a coarse grid that starts one cell outside the picture."""
-    xs, ys = ((np.arange(-1, n // COARSE_PX + 2) + 0.5) * COARSE_PX for n in (camera.lens.width, camera.lens.height))
-    rays = camera.pixel_to_ray(np.stack(np.meshgrid(xs, ys), axis=2).reshape(-1, 2))
-    normal = UP - orchard.gradient
-    above_m = camera.position_m @ normal
-    range_m = above_m / np.maximum(-rays @ normal, above_m / FARTHEST_M)
-    return np.asarray(camera.position_m + rays * range_m[:, None]).reshape(len(ys), len(xs), 3)
-
-
-def _enlarged(coarse: Floats, size: tuple[int, int]) -> Plane:
-    fine = cv2.resize(coarse.astype(np.float32), None, fx=COARSE_PX, fy=COARSE_PX)
-    return np.asarray(fine[COARSE_PX : COARSE_PX + size[1], COARSE_PX : COARSE_PX + size[0]], np.float32)
-
-
-def _tree_shadows(trees: Parts, orchard: Orchard, camera: Camera, pixel_m: float) -> tuple[Plane, Plane]:
-    """The shares of sunlight and of skylight that reach the ground at each pixel."""
-    width, height = camera.lens.width, camera.lens.height
-
-    def light_left(points_m: Floats, blur_m: float) -> Plane:
-        cell_px = max(blur_m / pixel_m / 1.5, 1)
-        bins = max(round(height / cell_px), 1), max(round(width / cell_px), 1)
-        x, y = np.nan_to_num(camera.world_to_pixel(points_m), nan=-1).T
-        area_m2 = np.histogram2d(y, x, bins, [(0, height), (0, width)], weights=trees.area_m2)[0]
-        layers = cv2.GaussianBlur(area_m2 * area_m2.size / (width * height * pixel_m**2), (0, 0), 1.5)
-        return np.asarray(cv2.resize(np.exp(-0.8 * layers).astype(np.float32), (width, height)), np.float32)
-
-    below_m = trees.centre_m - np.outer(trees.centre_m @ (UP - orchard.gradient), UP)
-    return light_left(orchard.shadow_m(trees.centre_m), 0.013), 0.55 + 0.45 * light_left(below_m, 0.25)
-
-
-def _add_contact_shadows(sun: Plane, sky: Plane, depth_m: Plane, camera: Camera, look: Look) -> None:
+def _add_contact_shadows(sun: Plane, sky: Plane, depth_m: Plane, subject_m: float, camera: Camera, look: Look) -> None:
     """Darken what lies just behind its neighbours in the picture, above all on the side away from the sun."""
-    px_per_m = camera.lens.focal_px / float(np.median(depth_m[::COARSE_PX, ::COARSE_PX]))
+    px_per_m = camera.lens.focal_px / subject_m
     window = 2 * round(0.02 * px_per_m) + 1
     behind_m = depth_m - cv2.blur(depth_m, (window, window))
     # Ground seen past the edge of a crown is far behind it, and gets no dark rim.
@@ -121,7 +94,7 @@ def _soil_light(shade: Plane, sun: Plane, sky: Plane, orchard: Orchard) -> Plane
     """3 by H by W."""
     look = orchard.look
     colour = _linear(np.array(look.soil)).astype(np.float32)[:, None, None]
-    direct = sun * shade * (look.sunlight * max(float(unit(UP - orchard.gradient) @ look.towards_sun), 0))
+    direct = sun * shade * (look.sunlight * max(float(unit(UP - orchard.terrain.gradient) @ look.towards_sun), 0))
     diffuse = sky * (0.3 + 0.7 * shade) * look.skylight
     return np.asarray(colour * SUN_TINT[:, None, None] * direct + colour * SKY_TINT[:, None, None] * diffuse)
 

@@ -1,11 +1,13 @@
 """Where the drone really is for each photo."""
 
 import math
+from itertools import product
 
 import numpy as np
 
 from uavpipe.errors import InputError
 from uavpipe.flight.camera import Attitude, Camera, Floats, Lens
+from uavpipe.simulate.closeups import circle
 from uavpipe.simulate.orchard import TYPICAL_HEIGHT_M, Orchard
 from uavpipe.simulate.parts import UP
 from uavpipe.simulate.scene import Scene
@@ -16,25 +18,29 @@ FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 DISTORTION = (-0.062, 0.031, 0.0004, -0.0003, -0.006)  # a mild barrel
 CENTRE_OFFSET = (0.0034, -0.0021)  # of the principal point, as shares of the width
 FRUIT_BELOW_TOP_M = 0.6  # the level that overlap is planned for, and that tilted photos aim at
-FORWARD_OVERLAP, SIDE_OVERLAP = 0.7, 0.6
 OBLIQUE_PITCH_DEG = -55
 HOVER_M = 0.05  # deviation from the planned place
 GIMBAL_WOBBLE_DEG = (1.5, 0.3, 0.2)  # deviation from the planned yaw, pitch and roll
 
-Waypoint = tuple[Floats, float, float]  # the ground below the camera, yaw and pitch
+Waypoint = tuple[Floats, float, float]  # position, yaw and pitch
 
 
 def fly(orchard: Orchard, rng: np.random.Generator) -> list[Camera]:
     """The cameras in the order of the photos. The drone follows the terrain. Raises InputError past a limit."""
-    lens = _lens(orchard.scene)
-    waypoints = _passes(orchard, lens) if orchard.scene.pattern == "grid" else _stops(orchard)
-    above_m = UP * (TYPICAL_HEIGHT_M + orchard.scene.height_m)
+    scene, lens = orchard.scene, _lens(orchard.scene)
+    if scene.pattern == "closeups":
+        waypoints = [stop for plot in orchard.flown for stop in circle(orchard, plot, rng)]
+    else:
+        plan = {"grid": _downward_passes, "line": _downward_passes, "passes": _tilted_passes}.get(scene.pattern)
+        above_m = UP * (TYPICAL_HEIGHT_M + scene.height_m)
+        on_ground = plan(orchard, lens) if plan else _stops(orchard)
+        waypoints = [(ground_m + above_m, yaw, pitch) for ground_m, yaw, pitch in on_ground]
     cameras = [
-        Camera(lens, rng.normal(ground_m + above_m, HOVER_M), Attitude(*rng.normal((yaw, pitch, 0), GIMBAL_WOBBLE_DEG)))
-        for ground_m, yaw, pitch in waypoints
+        Camera(lens, rng.normal(position_m, HOVER_M), Attitude(*rng.normal((yaw, pitch, 0), GIMBAL_WOBBLE_DEG)))
+        for position_m, yaw, pitch in waypoints
     ]
     plots = max(len(orchard.plots_in_view(camera)) for camera in cameras[:: len(cameras) // 25 + 1])
-    if (widest_m2 := round(plots * orchard.scene.spacing_m**2)) > MAX_VIEW_M2:
+    if (widest_m2 := round(plots * scene.spacing_m * scene.plot_length_m)) > MAX_VIEW_M2:
         raise InputError(
             f"one photo would show {widest_m2:,} square metres of orchard, over the limit of {MAX_VIEW_M2:,}; "
             "fly lower, or choose a longer lens or fewer trees"
@@ -52,8 +58,8 @@ def _lens(scene: Scene) -> Lens:
 def _stops(orchard: Orchard) -> list[Waypoint]:
     """Tree by tree, up one row and down the next, with the long side of the photo along the row."""
     scene = orchard.scene
-    aside_m = orchard.across_rows * (scene.height_m + FRUIT_BELOW_TOP_M) / math.tan(math.radians(-OBLIQUE_PITCH_DEG))
-    aside_m += UP * (aside_m @ orchard.gradient)
+    aside_m = _aside_m(orchard)
+    aside_m += UP * (aside_m @ orchard.terrain.gradient)
     waypoints: list[Waypoint] = []
     for row in range(scene.rows):
         feet_m = [orchard.tree((row, place)).foot_m for place in range(scene.trees_per_row)]
@@ -67,23 +73,52 @@ def _stops(orchard: Orchard) -> list[Waypoint]:
     return waypoints
 
 
-def _passes(orchard: Orchard, lens: Lens) -> list[Waypoint]:
-    """To and fro along the rows, nose first, out to beyond the outer trunks."""
+def _aside_m(orchard: Orchard) -> Floats:
+    """Level, to the left of a row: from where a tilted photo aims at its fruit."""
+    drop_m = orchard.scene.height_m + FRUIT_BELOW_TOP_M
+    return np.asarray(orchard.terrain.across_rows * drop_m / math.tan(math.radians(-OBLIQUE_PITCH_DEG)))
+
+
+def _downward_passes(orchard: Orchard, lens: Lens) -> list[Waypoint]:
+    """To and fro along the rows, nose first."""
     scene = orchard.scene
-    plots_per_px = (scene.height_m + FRUIT_BELOW_TOP_M) / lens.focal_px / scene.spacing_m
-
-    def steps(trees: int, step: float) -> Floats:
-        return np.linspace(-0.25, trees - 0.75, math.ceil((trees - 0.5) / step) + 1)
-
-    rows = steps(scene.rows, lens.width * plots_per_px * (1 - SIDE_OVERLAP))
-    places = steps(scene.trees_per_row, lens.height * plots_per_px * (1 - FORWARD_OVERLAP))
-    if (count := len(rows) * len(places)) > MAX_PHOTOS:
-        raise InputError(
-            f"this grid needs {count:,} photos, over the limit of {MAX_PHOTOS:,}; "
-            "fly higher, or choose a wider lens or fewer trees"
-        )
+    pixel_m = (scene.height_m + FRUIT_BELOW_TOP_M) / lens.focal_px
+    rows = _steps(scene.rows, lens.width * pixel_m / scene.spacing_m * (1 - scene.side_overlap))
+    if scene.pattern == "line":
+        rows = np.array([orchard.flown[0][0]])
+    places = _places(scene, lens.height * pixel_m, len(rows))
     return [
-        (orchard.ground_m(row, place), scene.heading_deg + 180 * (number % 2), -90)
+        (orchard.terrain.course_m(row, place), scene.heading_deg + 180 * (number % 2), -90)
         for number, row in enumerate(rows)
         for place in places[:: (-1) ** number]
     ]
+
+
+def _tilted_passes(orchard: Orchard, lens: Lens) -> list[Waypoint]:
+    """Sideways up one side of each row and down the other, facing it. On the uphill side the drone climbs."""
+    scene, aside_m = orchard.scene, _aside_m(orchard)
+    drop_m, out_m = scene.height_m + FRUIT_BELOW_TOP_M, float(np.linalg.norm(aside_m))
+    places = _places(scene, lens.width * math.hypot(drop_m, out_m) / lens.focal_px, 2 * scene.rows)
+    waypoints: list[Waypoint] = []
+    for row, way in product(range(scene.rows), (1, -1)):
+        climb_m = max(float(-way * aside_m @ orchard.terrain.gradient), 0)
+        angles_deg = scene.heading_deg - 90 * way, -math.degrees(math.atan2(drop_m + climb_m, out_m))
+        offset_m = climb_m * UP - way * aside_m
+        waypoints += [(orchard.terrain.course_m(row, place) + offset_m, *angles_deg) for place in places[::way]]
+    return waypoints
+
+
+def _places(scene: Scene, footprint_m: float, passes: int) -> Floats:
+    """Where along a pass the photos are taken, in plots."""
+    places = _steps(scene.trees_per_row, footprint_m / scene.plot_length_m * (1 - scene.overlap))
+    if (count := passes * len(places)) > MAX_PHOTOS:
+        raise InputError(
+            f"this flight needs {count:,} photos, over the limit of {MAX_PHOTOS:,}; "
+            "fly higher, or choose a wider lens, less overlap or fewer trees"
+        )
+    return places
+
+
+def _steps(trees: int, step: float) -> Floats:
+    """At most `step` plots apart, out to beyond the outer trunks."""
+    return np.linspace(-0.25, trees - 0.75, math.ceil((trees - 0.5) / step) + 1)

@@ -11,9 +11,11 @@ class Scene(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     seed: int = Field(default=1, ge=0, lt=2**32, description="The same seed gives the same orchard and photos.")
-    pattern: Literal["stations", "grid", "oblique"] = Field(
+    pattern: Literal["stations", "grid", "oblique", "passes", "line", "closeups"] = Field(
         default="stations",
-        description="One downward photo a tree, overlapping downward passes, or a tilted photo from each side.",
+        description="stations: one downward photo a tree. grid: overlapping downward passes. oblique: a tilted photo "
+        "from each side of a tree. passes: overlapping tilted passes on both sides of each row. line: one downward "
+        "pass along the middle row. closeups: circling chosen trees by hand.",
     )
     rows: int = Field(default=2, ge=1, le=30, description="Rows of trees.")
     trees_per_row: int = Field(default=4, ge=1, le=30, description="Trees in each row.")
@@ -30,3 +32,35 @@ class Scene(BaseModel):
     focal_mm: int = Field(default=35, ge=24, le=170, description="Focal length of the lens, as its 35 mm equivalent.")
     width_px: int = Field(default=4000, ge=160, le=8000, description="Width of the photos, which are 4:3.")
     jpeg_quality: int = Field(default=85, ge=30, le=100, description="JPEG quality of the photos.")
+
+    overlap: float = Field(default=0.7, ge=0, le=0.95, description="Overlap along a pass, at the level of the fruit.")
+    side_overlap: float = Field(default=0.6, ge=0, le=0.95, description="Overlap between the passes of a grid.")
+    chosen_trees: int = Field(default=1, ge=1, le=30, description="Trees that close-ups circle, from the middle out.")
+    photos_per_tree: int = Field(default=16, ge=1, le=200, description="Close-ups of each chosen tree.")
+
+    riser_m: float = Field(default=0, ge=0, le=2, description="Put the rows on curved terraces, each this much higher.")
+    in_row_m: float | None = Field(
+        default=None, ge=1.2, le=6, description="Distance between the trees of a row, if not the spacing."
+    )
+    wind_m: float = Field(default=0, ge=0, le=0.3, description="How far the tips of branches sway, as an RMS.")
+    size_ratio: float = Field(default=1, ge=1, le=4, description="A tree's large fruit over its small, by diameter.")
+    fallen_fruit: int = Field(default=0, ge=0, le=500, description="Fruit on the ground under each tree.")
+    detections: bool = Field(default=False, description="Also write detections/, as an imperfect detector would.")
+    false_leaves: int = Field(
+        default=0, ge=0, le=500, description="Leaves on each tree that are always taken for fruit. Writes detections/."
+    )
+
+    batteries: int = Field(default=1, ge=1, le=50, description="Parts of the flight, each with its own GPS error.")
+    gps_offset_m: float | None = Field(
+        default=None, ge=0, le=100, description="How far off the tags are on the map. Drawn at random if unset."
+    )
+    gps_offset_deg: float | None = Field(
+        default=None, ge=0, le=360, description="The bearing of that offset. Drawn at random if unset."
+    )
+    omit_attitude: bool = Field(default=False, description="Leave the gimbal's and aircraft's angles out of the tags.")
+    rough_lens: bool = Field(default=False, description="Tag a focal length about 3% too long, and no distortion.")
+
+    @property
+    def plot_length_m(self) -> float:
+        """Along the row. A plot's width is `spacing_m`."""
+        return self.in_row_m or self.spacing_m

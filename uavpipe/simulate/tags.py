@@ -8,17 +8,20 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
-from uavpipe.flight.camera import Attitude, Camera
+from uavpipe.flight.camera import Attitude, Camera, Floats
 from uavpipe.simulate.orchard import Orchard
+from uavpipe.simulate.scene import Scene
 
 NOTE = "Rendered by uavpipe simulate. Not a real photograph."
 TAKE_OFF_TIME = datetime(2026, 10, 12, 10, 20)
 SECONDS_PER_PHOTO = 3
+BATTERY_CHANGE_S = 360
+ROUGH_FOCAL = 1.03  # tagged over true focal length: makers round it, and differ on what it is equivalent to
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Deviations of what the sensors report: a bias for the whole flight, and noise for each photo."""
+    """Deviations of what the sensors report: a bias for each battery, and noise for each photo."""
 
     bias_m: tuple[float, float, float]
     noise_m: tuple[float, float, float]
@@ -37,27 +40,41 @@ ERRORS = {
 class Tags:
     exif: bytes
     xmp: bytes
+    battery: int  # from 0
+    error_m: Floats  # the tagged position less the true one
 
 
 def record(orchard: Orchard, cameras: list[Camera], rng: np.random.Generator) -> list[Tags]:
     """Each photo's tags, with the errors of the scene's kind of GPS."""
-    errors = ERRORS[orchard.scene.gps]
-    bias_m, bias_deg, altitude_bias_m = (
-        rng.normal(0, deviation) for deviation in (errors.bias_m, errors.bias_deg, errors.altitude_bias_m)
-    )
+    scene, errors = orchard.scene, ERRORS[orchard.scene.gps]
+    focal_mm = round(scene.focal_mm * ROUGH_FOCAL) if scene.rough_lens else scene.focal_mm
+    biases = [_biases(scene, rng) for _ in range(scene.batteries)]
     tags = []
     for number, camera in enumerate(cameras):
+        battery = number * min(scene.batteries, len(cameras)) // len(cameras)
+        bias_m, bias_deg, altitude_bias_m = biases[battery]
         believed = replace(
             camera,
             position_m=rng.normal(camera.position_m + bias_m, errors.noise_m),
             attitude=Attitude(*rng.normal(np.add(astuple(camera.attitude), bias_deg), errors.noise_deg)),
         )
         lon, lat, altitude_m = orchard.lon_lat_altitude(believed.position_m[None])[0]
-        place = (lon, lat, altitude_m + float(altitude_bias_m))
-        taken = TAKE_OFF_TIME + timedelta(seconds=SECONDS_PER_PHOTO * number)
-        exif = _exif(believed, place, taken, orchard.scene.focal_mm)
-        tags.append(Tags(exif, _xmp(believed, place, rtk=orchard.scene.gps == "rtk")))
+        place = (lon, lat, altitude_m + altitude_bias_m)
+        taken = TAKE_OFF_TIME + timedelta(seconds=SECONDS_PER_PHOTO * number + BATTERY_CHANGE_S * battery)
+        error_m = believed.position_m - camera.position_m + (0, 0, altitude_bias_m)
+        tags.append(Tags(_exif(believed, place, taken, focal_mm), _xmp(believed, place, scene), battery, error_m))
     return tags
+
+
+def _biases(scene: Scene, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+    """One battery's errors of position, of attitude and of absolute altitude."""
+    errors = ERRORS[scene.gps]
+    bias_m, bias_deg = rng.normal(0, errors.bias_m), rng.normal(0, errors.bias_deg)
+    if scene.gps_offset_m is not None or scene.gps_offset_deg is not None:
+        offset_m = np.hypot(*bias_m[:2]) if scene.gps_offset_m is None else scene.gps_offset_m
+        bearing = np.arctan2(*bias_m[:2]) if scene.gps_offset_deg is None else np.radians(scene.gps_offset_deg)
+        bias_m[:2] = offset_m * np.sin(bearing), offset_m * np.cos(bearing)
+    return bias_m, bias_deg, rng.normal(0, errors.altitude_bias_m)
 
 
 def _exif(camera: Camera, place: tuple[float, float, float], taken: datetime, focal_mm: int) -> bytes:
@@ -87,7 +104,8 @@ def _degrees_minutes_seconds(angle_deg: float) -> tuple[IFDRational, ...]:
     return IFDRational(minutes // 60), IFDRational(minutes % 60), IFDRational(ticks, ticks_per_second)
 
 
-def _xmp(camera: Camera, place: tuple[float, float, float], *, rtk: bool) -> bytes:
+def _xmp(camera: Camera, place: tuple[float, float, float], scene: Scene) -> bytes:
+    rtk = scene.gps == "rtk"
     lens, (lon, lat, altitude_m) = camera.lens, place
     yaw_deg = (camera.attitude.yaw_deg + 180) % 360 - 180
     offset_xy = np.subtract(lens.centre_xy, (lens.width / 2, lens.height / 2))
@@ -108,6 +126,10 @@ def _xmp(camera: Camera, place: tuple[float, float, float], *, rtk: bool) -> byt
     }
     if rtk:
         values |= dict(zip(("RtkStdLon", "RtkStdLat", "RtkStdHgt"), map(str, ERRORS["rtk"].noise_m), strict=True))
+    if scene.omit_attitude:
+        values = {name: value for name, value in values.items() if not name.endswith("Degree")}
+    if scene.rough_lens:
+        del values["DewarpFlag"], values["DewarpData"]
     attributes = "".join(f'\n drone-dji:{name}="{value}"' for name, value in values.items())
     return (
         '<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'

@@ -41,7 +41,7 @@ def write_training_tiles(out: Path, count: int, seed: int, *, other_crops: bool 
             tile = cv2.resize(picture.image_rgb, (TILE_PX, TILE_PX), interpolation=cv2.INTER_AREA)
             name = f"rendered_{seed}_{number:05d}"
             Image.fromarray(tile).save(folder / f"images/train/{name}.jpg", quality=int(rng.integers(80, 96)))
-            boxes = picture.boxes[:0] if subject == "distant" else picture.boxes
+            boxes = picture.seen.boxes[:0] if subject == "distant" else picture.seen.boxes
             write_labels(folder / f"labels/train/{name}.txt", boxes, side_px, side_px, scores=False)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from uavpipe.flight.camera import Floats
@@ -25,6 +26,11 @@ class Tree:
     height_m: float
     fruit: int
     fruit_mm: float
+    size_ratio: float = 1.0
+
+    @property
+    def fork_m(self) -> Floats:
+        return np.asarray(self.foot_m + 0.2 * self.height_m * UP)
 
 
 def grow(tree: Tree, look: Look, rng: np.random.Generator) -> Parts:
@@ -34,11 +40,10 @@ def grow(tree: Tree, look: Look, rng: np.random.Generator) -> Parts:
     tips_m, outward = _surface(lobes_m, radii_m, int(density * 4 * np.pi * (radii_m**2).sum()), 0.72, rng)
     tips_m += outward * (0.05 - rng.exponential(0.075, (len(tips_m), 1)).clip(max=0.4))
     shoots_m = unit(outward + 0.35 * UP + rng.normal(0, 0.5, tips_m.shape)) * SHOOT_M
-    fork_m = tree.foot_m + 0.2 * tree.height_m * UP
     parts = Parts.join(
         [
-            _wood(np.array([tree.foot_m + rng.normal(0, 0.02, 3)]), np.array([fork_m]), 0.09, rng),
-            _wood(np.tile(fork_m, (len(lobes_m), 1)), lobes_m, 0.035, rng),
+            _wood(np.array([tree.foot_m + rng.normal(0, 0.02, 3)]), np.array([tree.fork_m]), 0.09, rng),
+            _wood(np.tile(tree.fork_m, (len(lobes_m), 1)), lobes_m, 0.035, rng),
             _wood(tips_m - 1.4 * shoots_m - 0.02 * UP, tips_m - 0.02 * UP, 0.004, rng),
             _leaves(tips_m, shoots_m, look, rng),
             _fruit(tree, lobes_m, radii_m, look, rng),
@@ -46,6 +51,17 @@ def grow(tree: Tree, look: Look, rng: np.random.Generator) -> Parts:
     )
     sky = np.mean([_light_left(parts, unit(UP + side), 0.11) for side in [*np.eye(3)[:2], *-np.eye(3)[:2], UP]], axis=0)
     return replace(parts, sun=_light_left(parts, look.towards_sun, 0.06), sky=0.16 + 0.84 * sky)
+
+
+def branches(tree: Tree, points_m: Floats, rng: np.random.Generator) -> tuple[NDArray[np.intp], Floats]:
+    """The lobe that each of N by 3 points belongs to, and how freely it sways: 0 at the fork, and 1 at the tips.
+
+    `rng` must be in the state that `grow` got it in.
+    """
+    lobes_m, radii_m = _lobes(tree, rng)
+    lobe = (np.linalg.norm(points_m[:, None] - lobes_m, axis=2) - radii_m).argmin(axis=1)
+    reach_m = np.linalg.norm(lobes_m - tree.fork_m, axis=1) + radii_m
+    return lobe, (np.linalg.norm(points_m - tree.fork_m, axis=1) / reach_m[lobe]) ** 2
 
 
 def _lobes(tree: Tree, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -96,20 +112,32 @@ def _fruit(tree: Tree, lobes_m: Floats, radii_m: Floats, look: Look, rng: np.ran
     points_m, outward = _surface(lobes_m, radii_m, 8 * tree.fruit, 0.95, rng)
     points_m += outward * (rng.normal(-0.055, 0.03, (len(points_m), 1)) + 0.085 * outward[:, 2:].clip(0))
     twins = np.flatnonzero(rng.random(len(points_m))[:-1] < 0.14)
-    points_m[twins + 1] = points_m[twins] + typical_m * unit(rng.normal(size=(len(twins), 3)) * (1, 1, 0.4))
-    crowded = KDTree(points_m).query_pairs(0.9 * typical_m, output_type="ndarray")[:, 1]
-    points_m = np.delete(points_m, crowded, axis=0)[: tree.fruit]
+    sizes_m = typical_m * tree.size_ratio ** rng.spawn(1)[0].uniform(-0.5, 0.5, (len(points_m), 1))
+    apart_m = (sizes_m[twins] + sizes_m[twins + 1]) / 2
+    points_m[twins + 1] = points_m[twins] + apart_m * unit(rng.normal(size=(len(twins), 3)) * (1, 1, 0.4))
+    first, second = KDTree(points_m).query_pairs(sizes_m.max(initial=0), output_type="ndarray").T
+    crowded = (
+        np.linalg.norm(points_m[first] - points_m[second], axis=1) < 0.45 * (sizes_m[first] + sizes_m[second])[:, 0]
+    )
+    points_m, sizes_m = (np.delete(each, second[crowded], axis=0)[: tree.fruit] for each in (points_m, sizes_m))
     count = len(points_m)
-    diameter_m = typical_m * rng.normal(1, 0.1, (count, 1)).clip(0.72, 1.28)
+    diameter_m = sizes_m * rng.normal(1, 0.1, (count, 1)).clip(0.72, 1.28)
+    fruit = fruit_parts(points_m, diameter_m, look, rng)
+    stalks_m = points_m - 0.6 * sizes_m * UP
+    inward = unit(lobes_m[KDTree(lobes_m).query(points_m)[1]] - points_m)
+    stalks = _wood(stalks_m + SHOOT_M * inward, stalks_m, 0.004, rng)
+    return Parts.join([fruit, stalks])
+
+
+def fruit_parts(points_m: Floats, diameter_m: Floats, look: Look, rng: np.random.Generator) -> Parts:
+    """Fruit at N by 3 points, with N by 1 diameters, numbered from 1."""
+    count = len(points_m)
     along_m = unit(rng.normal(size=(count, 3)) + look.towards_sun) * diameter_m / 2
     width_m, stretch = diameter_m * rng.uniform(0.9, 1, (count, 1)), np.sqrt(look.fruit_elongation)
     fruit = Parts.of(Shape.FRUIT, rng, points_m, along_m * stretch, width_m / stretch, look.fruit)
     ripe = rng.normal(look.ripeness, 0.33, (count, 1)).clip(0, 1)
     blush = (1 - ripe) * fruit.colour + ripe * look.blush
-    stalks_m = points_m - 0.6 * typical_m * UP
-    inward = unit(lobes_m[KDTree(lobes_m).query(points_m)[1]] - points_m)
-    stalks = _wood(stalks_m + SHOOT_M * inward, stalks_m, 0.004, rng)
-    return Parts.join([replace(fruit, second_colour=blush, fruit_id=np.arange(1, count + 1)), stalks])
+    return replace(fruit, second_colour=blush, fruit_id=np.arange(1, count + 1))
 
 
 def _light_left(parts: Parts, towards_light: Floats, beam_m: float) -> Floats:

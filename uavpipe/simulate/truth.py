@@ -1,19 +1,26 @@
 """What is really in a rendered orchard, as tables and as the map and harvest that a grower would have."""
 
 import json
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 from numpy.typing import NDArray
+from pyproj import Proj
 
-from uavpipe.flight.camera import Camera
-from uavpipe.simulate.orchard import Orchard, Plot, tree_parts
+from uavpipe.errors import InputError
+from uavpipe.flight.camera import Attitude, Camera, Floats, Lens
+from uavpipe.simulate.orchard import Orchard, Plot, fallen_parts, tree_parts
+from uavpipe.simulate.parts import Parts
+from uavpipe.simulate.tags import Tags
+from uavpipe.survey.frame import Frame
 
 FRUIT_KG_PER_M3 = 950  # fresh fruit is a little lighter than water
 OUTLINE_CONCAVITY = 0.25  # shapely's ratio: follows the lobes of a crown, but not its single shoots
+RECORD = "truth/flight.json"
 WGS84 = ["lon", "lat", "altitude_m"]
 DECIMALS = {"lon": 9, "lat": 9}  # a tenth of a millimetre; other columns keep 3
 
@@ -31,6 +38,8 @@ def write_truth(out: Path, orchard: Orchard, cameras: dict[str, Camera], sightin
     """`cameras` is keyed by photo name, and `sightings` holds a fruit's id once for each photo that shows it."""
     views = pd.Series(sightings).value_counts()
     records, fruit, crowns = zip(*(_survey(orchard, plot, views) for plot in orchard.planted), strict=True)
+    if orchard.scene.fallen_fruit:
+        fruit += tuple(_fruit_table(orchard, fallen_parts(orchard, plot), None, views) for plot in orchard.planted)
     trees = pd.DataFrame(records)
     harvest = trees[["tree_id", "fruit_total", "kg"]].rename(columns={"fruit_total": "fruit"})
     truth = Truth(trees.drop(columns="kg"), pd.concat(fruit, ignore_index=True), _camera_table(orchard, cameras))
@@ -46,30 +55,79 @@ def write_truth(out: Path, orchard: Orchard, cameras: dict[str, Camera], sightin
     return truth
 
 
+def write_record(out: Path, orchard: Orchard, lens: Lens, tags: dict[str, Tags]) -> None:
+    """Write what the tables leave out. `tags` is keyed by photo name."""
+    record = {
+        "scene": orchard.scene.model_dump(),
+        "lens": asdict(lens),
+        "flown": [_tree_id(plot) for plot in orchard.flown],
+        "photos": {
+            name: {"battery": t.battery, "gps_error_m": t.error_m.round(3).tolist()} for name, t in tags.items()
+        },
+    }
+    (out / RECORD).write_text(json.dumps(record, indent=1) + "\n", "utf-8", newline="\n")
+
+
+def read_record(flight: Path) -> dict[str, Any]:
+    if not (flight / RECORD).is_file():
+        raise InputError(f"{flight}: has no {RECORD}; name a folder that `uavpipe simulate` wrote")
+    return dict(json.loads((flight / RECORD).read_text("utf-8")))
+
+
+def read_truth(flight: Path) -> Truth:
+    return Truth(*(pd.read_csv(flight / f"truth/{name}.csv") for name in ("trees", "fruit", "cameras")))
+
+
+def read_cameras(flight: Path, frame: Frame | None = None) -> dict[str, Camera]:
+    """The true cameras by photo name, at their altitudes, in `frame` or else in metres from the first plot."""
+    record, table = read_record(flight), read_truth(flight).cameras
+    frame = frame or Frame(record["scene"]["lon"], record["scene"]["lat"])
+    lens = Lens(**record["lens"] | {name: tuple(record["lens"][name]) for name in ("centre_xy", "distortion")})
+    return {
+        row.photo: Camera(
+            lens, at_m, Attitude(row.yaw_deg + frame.north_deg(row.lon, row.lat), row.pitch_deg, row.roll_deg)
+        )
+        for row, at_m in zip(table.itertuples(), positions_m(table, frame), strict=True)
+    }
+
+
+def positions_m(table: pd.DataFrame, frame: Frame) -> Floats:
+    """N by 3: (east, north, altitude) of the rows of the truth's `fruit` or `cameras`."""
+    return np.column_stack(
+        [*Proj(frame.crs)(table.lon.to_numpy(float), table.lat.to_numpy(float)), table.altitude_m.to_numpy(float)]
+    )
+
+
+def _tree_id(plot: Plot) -> str:
+    return f"R{plot[0] + 1:02d}-T{plot[1] + 1:02d}"
+
+
+def _fruit_table(orchard: Orchard, parts: Parts, tree_id: str | None, views: pd.Series) -> pd.DataFrame:
+    fruit = pd.DataFrame({"fruit_id": parts.fruit_id, "tree_id": pd.Series([tree_id] * len(parts), dtype=str)})
+    fruit[WGS84] = orchard.lon_lat_altitude(parts.centre_m)
+    fruit["diameter_mm"] = 1000 * (np.linalg.norm(parts.along_m, axis=1) + np.linalg.norm(parts.across_m, axis=1))
+    fruit["views"] = views.reindex(parts.fruit_id, fill_value=0).to_numpy()
+    return fruit
+
+
 def _survey(orchard: Orchard, plot: Plot, views: pd.Series) -> tuple[dict[str, object], pd.DataFrame, shapely.Polygon]:
     """One tree's row, its fruit, and its crown in WGS 84."""
-    tree_id = f"R{plot[0] + 1:02d}-T{plot[1] + 1:02d}"
     parts, foot_m = tree_parts(orchard, plot), orchard.tree(plot).foot_m
-    hanging = parts[parts.fruit_id > 0]
-    diameter_m = np.linalg.norm(hanging.along_m, axis=1) + np.linalg.norm(hanging.across_m, axis=1)
-    fruit = pd.DataFrame({"fruit_id": hanging.fruit_id, "tree_id": pd.Series([tree_id] * len(hanging), dtype=str)})
-    fruit[WGS84] = orchard.lon_lat_altitude(hanging.centre_m)
-    fruit["diameter_mm"] = 1000 * diameter_m
-    fruit["views"] = views.reindex(hanging.fruit_id, fill_value=0).to_numpy()
+    fruit = _fruit_table(orchard, parts[parts.fruit_id > 0], _tree_id(plot), views)
 
     outline = shapely.concave_hull(shapely.multipoints(parts.centre_m[:, :2]), OUTLINE_CONCAVITY)
     crown = shapely.orient_polygons(outline.buffer(orchard.look.leaf_length_m / 2).simplify(0.01))
     ring = orchard.lon_lat_altitude(shapely.get_coordinates(shapely.force_3d(crown.exterior), include_z=True))
     lon, lat, _ = orchard.lon_lat_altitude(foot_m[None])[0]
     record = {
-        "tree_id": tree_id,
+        "tree_id": _tree_id(plot),
         "lon": lon,
         "lat": lat,
         "radius_m": np.sqrt(crown.area / np.pi),
         "height_m": parts.centre_m[:, 2].max() - foot_m[2],
         "fruit_total": len(fruit),
         "fruit_seen": int((fruit.views > 0).sum()),
-        "kg": FRUIT_KG_PER_M3 * np.pi / 6 * (diameter_m**3).sum(),
+        "kg": FRUIT_KG_PER_M3 * np.pi / 6 * ((fruit.diameter_mm / 1000) ** 3).sum(),
     }
     return record, fruit, shapely.Polygon(ring[:, :2].round(DECIMALS["lon"]))
 

@@ -1,0 +1,100 @@
+"""How near a result comes to the truth of a rendered flight."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from scipy.spatial import KDTree
+
+from uavpipe.flight.camera import Floats
+from uavpipe.simulate.matching import laid_on, pair
+from uavpipe.simulate.truth import Truth, positions_m, read_record, read_truth
+from uavpipe.survey.frame import Frame
+
+SAME_TREE_M = 0.75  # from a crown's centre to its trunk: less than the radius of a typical crown
+SAME_FRUIT_M = 0.05  # a little over a fruit's width
+XYZ = ["east_m", "north_m", "up_m"]
+
+
+def score_result(flight: Path, result: Path | Mapping[str, gpd.GeoDataFrame]) -> dict[str, float]:
+    """Score a GeoPackage, or its layers `trees`, `fruit` and `photos`. docs/simulator.md defines the scores.
+
+    A score with nothing to measure is NaN.
+    """
+    record, truth = read_record(flight), read_truth(flight)
+    frame = Frame(record["scene"]["lon"], record["scene"]["lat"])
+    trees, fruit, photos = (
+        _placed(result[name] if isinstance(result, Mapping) else gpd.read_file(result, layer=name), frame)
+        for name in ("trees", "fruit", "photos")
+    )
+    trees = trees[trees.fruit_count.notna()].reset_index(drop=True)
+    trees[["off_east_m", "off_north_m", "off_up_m"]] = errors_m = _errors_m(trees, photos, truth, record, frame)
+    trunks_m = positions_m(truth.trees.assign(altitude_m=0), frame)[:, :2]
+    found, true = pair(trees[XYZ[:2]].to_numpy(float) - errors_m[:, :2], trunks_m, SAME_TREE_M)
+    trees["true_id"] = pd.Series(truth.trees.tree_id.to_numpy()[true], found, dtype=str)
+    seen = truth.trees.set_index("tree_id").fruit_seen
+    shown = truth.fruit.assign(**dict(zip(XYZ, positions_m(truth.fruit, frame).T, strict=True)))
+    shown = shown[(shown.views > 0) & shown.tree_id.isin(record["flown"])]
+    return _tree_scores(trees, seen, record["flown"]) | _fruit_scores(
+        trees[trees.true_id.isin(record["flown"])], fruit, shown
+    )
+
+
+def _placed(layer: gpd.GeoDataFrame, frame: Frame) -> pd.DataFrame:
+    """The rows that have a place, with the columns XYZ. A crown is placed at its centre, with no height."""
+    layer = layer[~(layer.geometry.isna() | layer.geometry.is_empty)]
+    shapes = layer.geometry.to_crs(frame.crs).to_numpy()
+    east_m, north_m = shapely.get_coordinates(shapely.centroid(shapes)).T
+    return pd.DataFrame(layer).assign(east_m=east_m, north_m=north_m, up_m=np.nan_to_num(shapely.get_z(shapes)))
+
+
+def _errors_m(trees: pd.DataFrame, photos: pd.DataFrame, truth: Truth, record: dict[str, Any], frame: Frame) -> Floats:
+    """N by 3: how far off the result is at each tree, going by the cameras of the battery that flew nearest to it."""
+    if not len(photos) or not len(trees):
+        return np.zeros((len(trees), 3))
+    # The result names photos from the folder that was run, which may be the flight's or its `photos`.
+    names = photos.photo.str.removeprefix("photos/")
+    off_m = photos[XYZ] - positions_m(truth.cameras.set_index("photo").loc[names], frame)
+    typical_m = off_m.groupby(names.map(lambda name: record["photos"][name]["battery"]).to_numpy()).transform("median")
+    return np.asarray(typical_m.to_numpy()[KDTree(photos[XYZ[:2]]).query(trees[XYZ[:2]])[1]])
+
+
+def _tree_scores(trees: pd.DataFrame, seen: pd.Series, flown: list[str]) -> dict[str, float]:
+    real, unreal = trees[trees.true_id.notna()], trees[trees.true_id.isna()]
+    surplus = real.set_index("true_id").fruit_count.reindex(seen.index, fill_value=0) - seen
+    found, total = real.true_id.isin(flown), seen[flown].sum()
+    return {
+        "tree_f1": _share(2 * found.sum(), found.sum() + len(unreal) + len(flown)),
+        "wrong_ids": int((real.tree_id.isin(seen.index) & (real.tree_id != real.true_id)).sum()),
+        "count_error": _share(surplus[flown].abs().sum(), total),
+        "count_bias": _share(surplus[flown].sum(), total),
+        "other_fruit": int(real.fruit_count[~found].sum()),
+        "stray_fruit": int(unreal.fruit_count.sum() + surplus.drop(flown).clip(lower=0).sum()),
+    }
+
+
+def _fruit_scores(trees: pd.DataFrame, fruit: pd.DataFrame, shown: pd.DataFrame) -> dict[str, float]:
+    claimed, errors_mm = 0, []
+    for tree in trees.itertuples():
+        own, real = fruit[fruit.tree_id == tree.tree_id], shown[shown.tree_id == tree.true_id]
+        own_m = own[XYZ].to_numpy(float) - (tree.off_east_m, tree.off_north_m, tree.off_up_m)
+        found, true = pair(laid_on(own_m, real[XYZ].to_numpy(float)), real[XYZ].to_numpy(float), SAME_FRUIT_M)
+        claimed += len(own)
+        errors_mm += list(own.diameter_mm.to_numpy(float, na_value=np.nan)[found] - real.diameter_mm.to_numpy()[true])
+    measured_mm = pd.Series(errors_mm, dtype=float)
+    return {
+        "fruit_precision": _share(len(errors_mm), claimed),
+        "fruit_recall": _share(len(errors_mm), len(shown)),
+        "fruit_f1": _share(2 * len(errors_mm), claimed + len(shown)),
+        "diameter_rmse_mm": math.sqrt((measured_mm**2).mean()),
+        "diameter_bias_mm": float(measured_mm.mean()),
+    }
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else math.nan
