@@ -23,7 +23,8 @@ class ClusterWork:
     ) -> Sequence[Result | PhotoError]:
         results: dict[int, Result | PhotoError] = {}
         with progress_bar(activity, len(items), "tasks") as advance:
-            for index, results[index] in self.cluster.each(function, items):
+            for index, result in self.cluster.each(function, items):
+                results[index] = result
                 advance("")
         return [results[index] for index in range(len(items))]
 
@@ -43,9 +44,9 @@ class ClusterWork:
                     advance("")
 
         def read(number: int) -> Arrays | PhotoError:
-            while number not in failed and (entry := self.cache.get(stage, keys[number])) is None:
+            while (result := failed.get(number, self.cache.get(stage, keys[number]))) is None:
                 compute([number])  # it was deleted during the run
-            return failed[number] if number in failed else entry or {}
+            return result
 
         compute([number for number, key in enumerate(keys) if self.cache.get(stage, key) is None])
         return _Lazy(len(keys), read)

@@ -1,0 +1,1 @@
+"""Fruit as points in space, from the boxes of overlapping photos."""

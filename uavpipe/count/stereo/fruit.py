@@ -1,0 +1,58 @@
+"""From a bundle's boxes to its fruit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from uavpipe.boxes import Boxes
+from uavpipe.count.stereo.patches import match_in_patches
+from uavpipe.count.stereo.rays import Rows, cast_rays
+from uavpipe.count.stereo.singles import chances, place_leftovers
+from uavpipe.count.stereo.tracks import best_of_each
+from uavpipe.flight.camera import Camera, Floats
+from uavpipe.survey.canopy import Surface
+from uavpipe.survey.work import Work
+
+FALLEN_M = 0.15  # above the ground, which is known to about this under a crown
+
+
+@dataclass(frozen=True, eq=False)
+class Fruit:
+    """F fruit, and lone boxes that may be fruit."""
+
+    points_m: Floats  # F by 3
+    diameters_m: Floats  # NaN for a lone box, whose range is not measured
+    views: Rows
+    chance: Floats  # 1 for a fruit seen twice or more
+    fallen: NDArray[np.bool_]
+    fruit_of: Rows  # for each box of each photo in turn; -1 for one that meets nothing
+    miss_m: float  # the median distance of a ray from its fruit; NaN if none was matched
+
+
+def locate_fruit(
+    cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Floats, surface: Surface, work: Work
+) -> Fruit:
+    """`boxes` and `ranges_m`, each photo's usual distance from what it shows, go with `cameras`."""
+    if not any(map(len, boxes)):
+        none = np.empty(0, np.intp)
+        return Fruit(np.empty((0, 3)), np.empty(0), none, np.empty(0), none > 0, none, np.nan)
+    rays = cast_rays(cameras, boxes, ranges_m, surface)
+    matches = match_in_patches(rays, work)
+    left = place_leftovers(rays, matches)
+    matched, lone = np.flatnonzero(left.fruit_of >= 0), np.flatnonzero((left.fruit_of < 0) & (left.ranges_m > 0))
+    points_m = np.vstack([matches.points_m, rays.at(left.ranges_m[lone], lone)])
+    fallen = points_m[:, 2] - surface.ground_m(points_m[:, :2]) < FALLEN_M
+    fruit_of = left.fruit_of.copy()
+    fruit_of[lone] = len(matches.points_m) + np.arange(len(lone))
+    once = best_of_each(fruit_of[matched] * len(cameras) + rays.photo[matched], rays.score[matched])
+    views = np.bincount(fruit_of[np.append(matched[once], lone)], minlength=len(points_m))
+
+    tracked = np.flatnonzero(matches.fruit_of >= 0)
+    tracked, hanging = tracked[~fallen[fruit_of[tracked]]], lone[~fallen[fruit_of[lone]]]
+    track_views = np.bincount(fruit_of[tracked])[fruit_of[tracked]]
+    chance = (views > 1).astype(np.float64)
+    chance[fruit_of[hanging]] = chances(rays.score[hanging], left.framed[hanging], rays.score[tracked], track_views)
+    diameters_m = np.append(matches.diameters_m, np.full(len(lone), np.nan))
+    return Fruit(points_m, diameters_m, views, chance, fallen, fruit_of, matches.miss_m)

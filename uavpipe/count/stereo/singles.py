@@ -1,0 +1,113 @@
+"""The boxes that no track explains: stray sightings of known fruit, false boxes, and fruit that was seen once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from scipy.stats import rankdata
+
+from uavpipe.count.stereo.patches import Matches
+from uavpipe.count.stereo.rays import Rays, Rows
+from uavpipe.count.stereo.search import frame_points
+from uavpipe.flight.camera import Floats
+
+# A box this near a known fruit, in usual misses or in its diameters, is of that fruit: a leaf can cut one into two boxes.
+STRAY_MISSES, STRAY_DIAMETERS = 3.0, 0.33
+SAME_BOUGH = 8.0  # diameters: a fruit hangs as far away as one that is this close to it in the picture
+WELL_FRAMED = 4  # photos that frame a place, from which the numbers of views foretell the fruit seen once
+FEW_VIEWS = (2, 3)  # of the fruit that is most like fruit seen once, which is often half hidden and scores low
+TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
+LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
+TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
+TREND_WEIGHT = 0.4  # of the lower estimate, in their geometric mean
+GOOD_SHARE = 0.3  # of the fruit's scores, the best: false boxes seldom reach them
+ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
+
+
+@dataclass(frozen=True, eq=False)
+class Leftovers:
+    """For each ray."""
+
+    fruit_of: Rows  # as matched, and with the stray sightings
+    ranges_m: Floats  # of a ray without fruit: where its fruit would be; NaN if it meets nothing
+    framed: Rows  # of such a ray: the photos that have that place in the picture
+
+
+def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
+    fruit_of, matched = matches.fruit_of.copy(), matches.fruit_of >= 0
+    ranges_m = np.full(len(rays), np.nan)
+    offsets_m = matches.points_m[fruit_of[matched]] - rays.positions_m[rays.photo[matched]]
+    ranges_m[matched] = np.linalg.norm(offsets_m, axis=1)
+    depths_m = (ranges_m - rays.entry_m)[np.isfinite(ranges_m - rays.entry_m)]
+    ranges_m[~matched] = np.fmin(rays.entry_m + (np.median(depths_m) if len(depths_m) else 0), rays.far_m)[~matched]
+    ranges_m[~matched & np.isnan(rays.entry_m)] = np.nan
+    rows_of = rays.by_photo(np.arange(len(rays)))
+    for photo, fruit, offsets_m in frame_points(rays, matches.points_m):
+        seen, left = rows_of[photo][matched[rows_of[photo]]], rows_of[photo][~matched[rows_of[photo]]]
+        if len(fruit) and len(left):
+            away_m = np.linalg.norm(offsets_m, axis=1)
+            apart, nearest = KDTree(offsets_m / away_m[:, None]).query(rays.direction[left])
+            within_m = np.maximum(STRAY_DIAMETERS * matches.diameters_m[fruit[nearest]], STRAY_MISSES * matches.miss_m)
+            same = apart * away_m[nearest] < within_m
+            fruit_of[left[same]] = fruit[nearest[same]]
+        if len(seen) and len(left):
+            apart, nearest = KDTree(rays.direction[seen]).query(rays.direction[left])
+            near = apart < SAME_BOUGH * rays.size_rad[seen[nearest]]
+            ranges_m[left[near]] = ranges_m[seen[nearest[near]]]
+    placed = np.flatnonzero((fruit_of < 0) & np.isfinite(ranges_m))
+    framed = np.zeros(len(rays), np.intp)
+    for _, rows, _ in frame_points(rays, rays.at(ranges_m[placed], placed)):
+        framed[placed[rows]] += 1
+    return Leftovers(fruit_of, ranges_m, framed)
+
+
+def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Rows) -> Floats:
+    """How likely each lone box in the canopy is to be a fruit. The other two describe the matched boxes.
+
+    The number with good scores tells how many boxes are real. That is too many fruit, since some were seen twice and
+    not matched. Where many photos frame a place, the trend of fruit seen 8, 7... 3 times foretells those seen less.
+    That is too few, since the trend steepens. The estimate lies between.
+    """
+    like = fruit_scores[np.isin(fruit_views, FEW_VIEWS)]
+    like = like if len(like) >= LEAST_TREND else fruit_scores
+    result = np.ones(len(scores))
+    if not len(like):
+        return result
+    good = np.quantile(like, 1 - GOOD_SHARE)
+    for well in (True, False):
+        rows = (framed >= WELL_FRAMED) == well
+        real = min((scores[rows] >= good).sum() / (like >= good).mean(), rows.sum())
+        foretold = _foretold(fruit_views) if well else np.inf
+        if real < ALL_GOOD * rows.sum() or real > TREND_SLACK * foretold:
+            result[rows] = _spread(real * min(foretold / max(real, 1), 1) ** TREND_WEIGHT, scores[rows], like)
+    return result
+
+
+def _foretold(sighting_views: Rows) -> float:
+    sightings = np.bincount(sighting_views, minlength=TREND_VIEWS[-1] + 1)
+    fruit = sightings[TREND_VIEWS] / TREND_VIEWS
+    if fruit.sum() < LEAST_TREND or (fruit[:3] == 0).any():
+        return np.inf
+    trend = np.polynomial.Polynomial.fit(TREND_VIEWS, np.log(fruit.clip(0.5)), 1, w=np.sqrt(fruit))
+    return float(np.exp(trend(1)) + max(np.exp(trend(2)) - sightings[2] / 2, 0))
+
+
+def _spread(total: float, scores: Floats, like: Floats) -> Floats:
+    """Chances that add up to `total`, each by how much more usual its score is among fruit than among these boxes."""
+    both = rankdata(np.concatenate([scores, like])) / (len(scores) + len(like))
+    bins = np.minimum(both * 6, 5).astype(int)
+    own, fruit = bins[: len(scores)], bins[len(scores) :]
+    weights = np.maximum.accumulate((np.bincount(fruit, minlength=6) + 1) / (np.bincount(own, minlength=6) + 1))[own]
+    for _ in range(10 if len(scores) else 0):  # what is cut off above 1 goes to the others
+        weights = np.minimum(weights * total / max(weights.sum(), 1e-9), 1)
+    return np.asarray(weights)
+
+
+def likeliest(chance: Floats, score: Floats, tree: Rows) -> NDArray[np.bool_]:
+    """On each tree, the likeliest boxes, as many as their chances add up to. A threshold would count too few."""
+    order = np.lexsort((-score, -chance, tree))
+    _, starts, group = np.unique(tree[order], return_index=True, return_inverse=True)
+    kept = np.zeros(len(tree), bool)
+    kept[order] = np.arange(len(tree)) - starts[group] < np.rint(np.bincount(group, chance[order]))[group]
+    return kept
