@@ -1,0 +1,139 @@
+"""Bundle adjustment: Levenberg-Marquardt, with the points eliminated.
+
+pycolmap's adjuster takes a position for each photo as its only prior. It has no place for a gimbal, a battery's GPS
+error or a lens held near its tags, and those are what keep a single line, a close-up or a flat field in shape.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg, splu
+
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.poses.model import Model, Term
+from uavpipe.survey.poses.patches import cut
+from uavpipe.survey.poses.priors import Ints
+from uavpipe.survey.poses.tracks import Tracks
+
+CAUCHY = 2.0  # standard deviations at which a miss has half its weight
+OUT_OF_VIEW = 1.0  # the miss, in long sides, that a point out of view is charged
+DAMPING = 1e-8  # at first. The tags are far weaker than the pixels, and more would keep them from moving the whole
+POINT_DAMPING = 1e-5  # holds a point that is seen from one spot only, and so has no range
+MAX_DAMPING = 1.0
+SETTLED = 1e-3  # the share of the cost that a step must save for another to follow
+CHUNK_SIGHTINGS = 50_000  # handled at once, which bounds the memory
+DIRECT_PHOTOS = 200  # up to here the equations are solved outright; the cost of that grows faster than the photos
+CLUSTER_PHOTOS = 24
+MAX_CG_STEPS = 200
+
+
+def adjust(model: Model, tracks: Tracks, sigma: float, steps: int) -> Model:
+    """At most `steps` steps. `sigma` is a sighting's standard deviation, in long sides of its picture."""
+    misses, damping = model.project(tracks) / sigma, DAMPING
+    cost = _cost(model, misses, sigma)
+    for _ in range(steps):
+        trial = _step(model, tracks, misses, sigma, damping)
+        trial_misses = trial.project(tracks) / sigma
+        saved = cost - _cost(trial, trial_misses, sigma)
+        if saved > 0:
+            model, misses, cost, damping = trial, trial_misses, cost - saved, max(damping / 30, DAMPING)
+        else:
+            damping *= 100
+        if abs(saved) < SETTLED * cost or damping > MAX_DAMPING:
+            break
+    return model
+
+
+def _cost(model: Model, misses: Floats, sigma: float) -> float:
+    doubted = [np.nan_to_num(misses, nan=OUT_OF_VIEW / sigma), *(term.misses for term in model.tag_terms())]
+    robust = sum(CAUCHY**2 * np.log1p((each**2).sum(axis=1) / CAUCHY**2).sum() for each in doubted)
+    return float(robust + (model.shared_term().misses ** 2).sum())
+
+
+def _doubted(term: Term) -> Term:
+    roots = 1 / np.sqrt(1 + (term.misses**2).sum(axis=1) / CAUCHY**2)
+    return Term(term.misses * roots[:, None], term.blocks, term.slopes * roots[:, None, None, None])
+
+
+def _step(model: Model, tracks: Tracks, misses: Floats, sigma: float, damping: float) -> Model:
+    free = model.free
+    # A block that is not free has no slopes, and this gives it an equation that keeps it still.
+    normal = _diagonal(np.eye(6) * ~free[:, None, None])
+    gradient = np.zeros(6 * len(free))
+
+    def add(term: Term) -> sparse.bsr_array:
+        nonlocal normal, gradient
+        slopes = _rows(term.slopes * free[term.blocks][:, :, None, None], term.blocks, len(free))
+        across = slopes.T
+        normal, gradient = normal + across @ slopes, gradient + across @ term.misses.ravel()
+        return across
+
+    for term in [*map(_doubted, model.tag_terms()), model.shared_term()]:
+        add(term)
+    eliminated = []
+    starts = np.append(tracks.starts, len(tracks))
+    for low, high in pairwise([*np.unique(tracks.point[::CHUNK_SIGHTINGS]), len(starts) - 1]):
+        rows = starts[low] + np.flatnonzero(np.isfinite(misses[starts[low] : starts[high], 0]))
+        blocks, slopes = model.slopes(tracks.photo[rows], tracks.point[rows])
+        term = _doubted(Term(misses[rows], blocks, slopes / sigma))
+        of_points = _rows(-term.slopes[:, :1, :, 3:], tracks.point[rows, None] - low, high - low)
+        coupling = add(term) @ of_points
+        inverse = _diagonal(_point_inverses(of_points, high - low, damping))
+        response, alone = inverse @ coupling.T, inverse @ (of_points.T @ term.misses.ravel())
+        normal, gradient = normal - coupling @ response, gradient - coupling @ alone
+        eliminated.append((response, alone))
+    normal = normal + _diagonal(np.eye(6) * (damping * normal.diagonal()).reshape(-1, 1, 6))
+    change = _solve(model, normal, -gradient)
+    moves_m = np.concatenate([-alone - response @ change for response, alone in eliminated])
+    return model.moved(change.reshape(-1, 6) * free[:, None], moves_m.reshape(-1, 3))
+
+
+def _point_inverses(slopes: sparse.bsr_array, count: int, damping: float) -> Floats:
+    normals = np.zeros((count, 3, 3))
+    product = slopes.T @ slopes
+    normals[product.indices] = product.data
+    floor = (POINT_DAMPING + damping) * np.trace(normals, axis1=1, axis2=2) + 1e-9
+    return np.asarray(np.linalg.inv(normals + floor[:, None, None] * np.eye(3)))
+
+
+def _rows(slopes: Floats, blocks: Ints, count: int) -> sparse.bsr_array:
+    """N by B by K by W slopes along N by B of `count` blocks, as one matrix."""
+    rows, each, height, width = slopes.shape
+    layout = slopes.reshape(-1, height, width), blocks.ravel(), np.arange(rows + 1) * each
+    return sparse.bsr_array(layout, shape=(rows * height, count * width), blocksize=(height, width))
+
+
+def _diagonal(blocks: Floats) -> sparse.bsr_array:
+    return _rows(blocks[:, None], np.arange(len(blocks))[:, None], len(blocks))
+
+
+def _solve(model: Model, normal: sparse.bsr_array, wanted: Floats) -> Floats:
+    if len(model.priors) <= DIRECT_PHOTOS:
+        return _inverse(normal)(wanted)
+    # Conjugate gradients, guided at two levels so that their number does not grow with the flight: each cluster of
+    # photos is solved by itself, and the clusters are moved, turned and scaled against each other.
+    count, shared = len(model.priors), len(model.free) - len(model.priors)
+    cluster = np.full(count + shared, -1)
+    motions = np.zeros((count, 6, 7))
+    for number, rows in enumerate(clusters := cut(model.positions_m[:, :2], CLUSTER_PHOTOS)):
+        cluster[rows] = number
+        offsets_m = model.positions_m[rows] - model.positions_m[rows].mean(axis=0)
+        motions[rows, :, :6], motions[rows, 3:, 6] = np.eye(6), offsets_m
+        motions[rows, 3:, :3] = np.cross(offsets_m[:, None], np.eye(3))
+    motions *= model.free[:count, None, None]
+    coarse = sparse.block_diag([_rows(motions[:, None], cluster[:count, None], len(clusters)), sparse.eye(6 * shared)])
+    coarse = coarse.tocsr()
+    inside = np.repeat(cluster, np.diff(normal.indptr)) == cluster[normal.indices]
+    layout = normal.data[inside], normal.indices[inside], np.append(0, np.cumsum(inside))[normal.indptr]
+    within = _inverse(sparse.bsr_array(layout, shape=normal.shape))
+    between = _inverse(coarse.T @ normal.tocsr() @ coarse + sparse.eye(coarse.shape[1]) * 1e-6)
+    guide = LinearOperator(normal.shape, lambda misses: within(misses) + coarse @ between(coarse.T @ misses))
+    return np.asarray(cg(normal, wanted, rtol=1e-6, maxiter=MAX_CG_STEPS, M=guide)[0])
+
+
+def _inverse(matrix: sparse.sparray) -> Callable[[Floats], Floats]:
+    """Of a symmetric positive definite matrix."""
+    factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    return lambda wanted: np.asarray(factors.solve(wanted))

@@ -1,0 +1,176 @@
+"""From links to cameras that can be believed. A patch and the whole flight are solved alike."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.poses.adjustment import adjust
+from uavpipe.survey.poses.averaging import components, rough_cameras
+from uavpipe.survey.poses.links import NO_LINKS, Links
+from uavpipe.survey.poses.model import Model
+from uavpipe.survey.poses.priors import STEP_M, Ints, Mask, Priors, groups
+from uavpipe.survey.poses.tracks import Tracks
+from uavpipe.survey.work import Arrays
+
+# Misses are in long sides of the picture: 0.00025 is one pixel of 4000.
+COARSE_SIGMAS = (0.01, 0.002)  # rough cameras miss by far more than the features do, so belief is tightened in steps
+MIN_SIGMA = 0.0002
+MAX_MISS = 0.006  # leaves 2 m away that sway by 2 cm
+MISS_SIGMAS = 5.0
+STEPS = 8
+CELLS, LEAST = 7, 30  # see Tracks.thinned: enough for cameras several times better than any one feature
+JOIN_CELLS, JOIN_LEAST = 4, 16  # fewer will do once the false ones are gone
+MIN_TIES = 10  # matches of a link that must fit the solved cameras
+MIN_TIE_SHARE = 0.4
+MIN_PARALLAX_RAD = np.radians(1.0)
+MAX_RANGE_FACTOR = 5.0  # rough cameras can put a point at any range; it starts within this factor of its photo's
+MAX_PASSES = 3
+TIES_A_PHOTO = 300
+MAX_TAG_SIGMAS = 10.0  # a photo that is this far from its tags needs several links to bear it out
+SEVERAL_LINKS = 3
+MAX_SCALE_ERROR = 0.25  # standard deviation: a bundle whose GPS gives its size less well has no place on the map
+MIN_TILT_HOLD = 0.05  # see _placed
+
+
+@dataclass(frozen=True, eq=False)
+class _Solution:
+    model: Model
+    links: Links  # those that hold
+    tracks: Tracks
+
+
+def pose_patch(task: tuple[Priors, Links, Mask]) -> Arrays:
+    """From a patch's photos, links and core: the core's `Links` that hold, exact and thinned, by flight numbers."""
+    priors, links, core = task
+    if (solution := _solve(priors, links, CELLS, LEAST)) is None:
+        return vars(NO_LINKS)
+    model, links = solution.model, solution.links
+    links = links.with_matches(solution.tracks.thinned(model.priors, links, JOIN_CELLS, JOIN_LEAST).whole)
+    first, second = model.rotations[links.photos.T]
+    links = replace(links, photos=model.priors.number[links.photos], turn=first.swapaxes(1, 2) @ second)
+    return vars(links.where(np.isin(links.photos[:, 0], priors.number[core])))
+
+
+def pose_bundles(task: tuple[Priors, Links, bool]) -> Arrays:
+    """From photos, their links, and whether patches have thinned those: a row for each photo in a bundle.
+
+    The arrays are `number`, `bundle`, `rotation`, `position_m` and `lens_change`, then `tie_number` and `tie_m` with a
+    row for each tie point of each photo. With no bundle, there are no arrays.
+    """
+    priors, links, thinned = task
+    if (solution := _solve(priors, links, *((JOIN_CELLS, JOIN_LEAST) if thinned else (CELLS, LEAST)))) is None:
+        return {}
+    model, tracks = solution.model, solution.tracks
+    bundle = components(len(model.priors), solution.links.photos)
+    rows = np.flatnonzero(np.bincount(bundle)[bundle] > 1)
+    kept = np.zeros(len(bundle), bool)
+    for members in groups(bundle[rows]):
+        kept[rows[members]] = _placed(model, rows[members])
+    bundle[np.isin(bundle, bundle[model.priors.given])] = -1  # given cameras agree, whether or not links join them
+    sound = np.flatnonzero(kept[tracks.photo] & _in_stereo(model, tracks))
+    ties = [sound[own[:: -(-len(own) // TIES_A_PHOTO)]] for own in groups(tracks.photo[sound])]
+    tied = np.concatenate([np.empty(0, np.intp), *ties])
+    return {
+        "number": model.priors.number[kept],
+        "bundle": bundle[kept],
+        "rotation": model.rotations[kept],
+        "position_m": model.positions_m[kept],
+        "lens_change": model.lens_changes[model.lens_of[kept]],
+        "tie_number": model.priors.number[tracks.photo[tied]],
+        "tie_m": model.points_m[tracks.point[tied]],
+    }
+
+
+def _solve(priors: Priors, links: Links, cells: int, least: int) -> _Solution | None:
+    """`links` are between flight numbers. Those of the solution are between rows of its own priors."""
+    if not len(links):
+        return None
+    numbers, rows = np.unique(links.photos, return_inverse=True)
+    priors, links = priors.take(np.searchsorted(priors.number, numbers)), replace(links, photos=rows.reshape(-1, 2))
+    rotations, positions_m, agreeing = rough_cameras(priors, links)
+    links = links.where(agreeing | priors.given[links.photos].all(axis=1))
+    tracks = Tracks.of(links).thinned(priors, links, cells, least)
+    if not len(tracks):
+        return None
+    model = _triangulated(Model.rough(priors, rotations, positions_m), tracks)
+    for sigma in COARSE_SIGMAS:
+        model = adjust(model, tracks, sigma, STEPS)
+    tried = np.bincount(links.link, tracks.whole, len(links))
+    for number in range(MAX_PASSES):
+        misses = np.nan_to_num(np.linalg.norm(model.project(tracks), axis=1), nan=np.inf)
+        sigma = float(np.clip(np.median(misses), MIN_SIGMA, COARSE_SIGMAS[-1]))
+        model = adjust(model, tracks, sigma, STEPS)
+        fits = np.linalg.norm(model.project(tracks), axis=1) < min(MISS_SIGMAS * 2 * sigma, MAX_MISS)
+        holding = _holding(model, links, tracks, fits, tried)
+        # A sighting stays only through a link that holds, so that no track joins two bundles.
+        links = links.with_matches(np.append(fits, False)[tracks.of_match].all(axis=1)).where(holding)
+        if not len(links):
+            return None
+        model, tracks, tried = *_retracked(model, tracks, links), tried[holding]
+        if number and holding.all():
+            break
+    return _Solution(model, links, tracks)
+
+
+def _retracked(model: Model, old: Tracks, links: Links) -> tuple[Model, Tracks]:
+    """The tracks of what is left of some links, each at the point that it was part of."""
+    tracks = Tracks.of(links)
+    order = np.argsort(old.names)
+    rows = order[np.searchsorted(old.names[order], tracks.names[tracks.starts])]
+    return replace(model, points_m=model.points_m[old.point[rows]]), tracks
+
+
+def _holding(model: Model, links: Links, tracks: Tracks, fits: Mask, tried: Floats) -> Mask:
+    """The links that the solved cameras bear out, between photos that can be believed."""
+    fitting = np.append(fits, False)[tracks.of_match].all(axis=1)
+    sound = np.append(fits & _in_stereo(model, tracks), False)[tracks.of_match].all(axis=1)
+    holds = np.bincount(links.link, sound, len(links)) >= MIN_TIES
+    fails = np.bincount(links.link, fitting, len(links)) < MIN_TIE_SHARE * tried
+    held, failed = (
+        np.bincount(links.photos[kind].ravel(), minlength=len(model.priors)) for kind in (holds & ~fails, fails)
+    )
+    fixes, _, tilts, _ = (np.linalg.norm(term.misses, axis=1) for term in model.tag_terms())
+    astray = (np.maximum(fixes, tilts) > MAX_TAG_SIGMAS) & (held < SEVERAL_LINKS)
+    believed = model.priors.given | ((held > failed) & ~astray)
+    return np.asarray(holds & ~fails & believed[links.photos].all(axis=1))
+
+
+def _in_stereo(model: Model, tracks: Tracks) -> Mask:
+    """The sightings of points whose rays spread enough to give a range."""
+    rays = model.points_m[tracks.point] - model.positions_m[tracks.photo]
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    apart = np.linalg.norm(rays - rays[tracks.starts][tracks.point], axis=1)
+    return np.asarray(np.maximum.reduceat(apart, tracks.starts)[tracks.point] > MIN_PARALLAX_RAD)
+
+
+def _triangulated(model: Model, tracks: Tracks) -> Model:
+    """Each point on its first ray, where the others pass nearest."""
+    rays = np.einsum("nij,nj->ni", model.rotations[tracks.photo], model.priors.rays(tracks.photo, tracks.pixels_xy))
+    starts, origins_m = tracks.starts, model.positions_m[tracks.photo]
+    normals = np.cross(rays[starts][tracks.point], rays)
+    across_m = np.cross(origins_m - origins_m[starts][tracks.point], rays)
+    spread = np.add.reduceat((normals**2).sum(axis=1), starts)
+    ranges_m = np.add.reduceat((normals * across_m).sum(axis=1), starts) / (spread + 1e-12)
+    usual_m = model.priors.range_m[tracks.photo[starts]]
+    ranges_m = np.where(
+        ranges_m > usual_m / MAX_RANGE_FACTOR, np.minimum(ranges_m, usual_m * MAX_RANGE_FACTOR), usual_m
+    )
+    return replace(model, points_m=origins_m[starts] + rays[starts] * ranges_m[:, None])
+
+
+def _placed(model: Model, rows: Ints) -> bool:
+    """Whether the tags of a bundle's photos give it a place, a size and a vertical."""
+    priors = model.priors.take(rows)
+    hold, spread = 0.0, np.zeros((3, 3))
+    for own in groups(np.where(priors.exact, -1, priors.battery)):
+        if len(own := own[priors.located[own]]):
+            offsets_m = model.positions_m[rows[own]] - model.positions_m[rows[own]].mean(axis=0)
+            hold += ((offsets_m / np.minimum(priors.position_sigma_m[own, None], STEP_M)) ** 2).sum()
+            spread += offsets_m.T @ offsets_m
+    if hold < MAX_SCALE_ERROR**-2:
+        return False
+    # Without a gimbal, a bundle can roll about a straight track, unless that would tip its photos' horizons.
+    right = model.rotations[rows, :, 0]
+    level = spread / np.trace(spread) + right.T @ right / len(rows)
+    return bool(priors.aimed.any() or np.linalg.eigvalsh(level)[1] > MIN_TILT_HOLD**2)

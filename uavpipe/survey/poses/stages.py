@@ -1,0 +1,131 @@
+"""The work of solving a flight, as cached tasks: features, links, patches, and the join."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from hashlib import sha256
+
+import numpy as np
+
+from uavpipe.errors import PhotoError
+from uavpipe.flight.photo import Photo
+from uavpipe.survey.poses.features import pose_features
+from uavpipe.survey.poses.links import NO_LINKS, Links, pose_links
+from uavpipe.survey.poses.pairs import measured_ranges_m, nearby_pairs, next_pairs, subjects_xy
+from uavpipe.survey.poses.patches import cut
+from uavpipe.survey.poses.priors import Ints, Mask, Priors, groups
+from uavpipe.survey.poses.solving import pose_bundles, pose_patch
+from uavpipe.survey.work import Arrays, Key, Work
+
+FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 1, 1, 1  # raise one when its results would change
+NO_FEATURES: Arrays = {"spots": np.empty(0)}  # of a photo that was lost during the run
+PHOTOS_A_TASK = 8  # whose pairs are matched together: more would share more features, and fewer share out better
+PATCH_PHOTOS = 120  # a patch also solves its photos' partners outside it, about a third as many again
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """One task's result, which stays on disk until it is asked for."""
+
+    key: Key
+    photos: Ints  # those that the result may name
+    results: Sequence[Arrays | PhotoError]
+    index: int
+
+    def read(self) -> Links:
+        result = self.results[self.index]
+        return NO_LINKS if isinstance(result, PhotoError) else Links(**result)
+
+
+def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Arrays, dict[str, str]]:
+    """The result of `pose_bundles`, and why each photo that could not be decoded was not."""
+    keys: list[Key] = [(FEATURES_VERSION, photo.digest) for photo in flown]
+    features = work.cached(
+        "Finding features", pose_features, keys, lambda n: (flown[n].path, flown[n].width, flown[n].height)
+    )
+    unreadable = {p.name: str(found) for p, found in zip(flown, features, strict=True) if isinstance(found, PhotoError)}
+    priors = priors.take(np.flatnonzero([photo.name not in unreadable for photo in flown]))
+    if len(priors) < 2:
+        return {}, unreadable
+
+    def match(activity: str, pairs: Ints) -> list[_Batch]:
+        return _match(activity, priors, pairs, keys, features, work)
+
+    batches = match("Matching along passes", next_pairs(priors))
+    along = Links.joined([links.with_matches(links.link < 0) for links in map(_Batch.read, batches)])
+    ranged = replace(
+        priors, range_m=measured_ranges_m(priors, np.searchsorted(priors.number, along.photos), along.step)
+    )
+    batches += match("Matching between passes", nearby_pairs(ranged))
+    patched = len(priors) > PATCH_PHOTOS
+    if patched:
+        batches = _solve_patches(ranged, batches, work)
+    (solved,) = work.cached(
+        "Joining patches" if patched else "Solving poses",
+        pose_bundles,
+        [_solving_key(ranged, batches)],
+        lambda _: (ranged, Links.joined([batch.read() for batch in batches]), patched),
+    )
+    return {} if isinstance(solved, PhotoError) else solved, unreadable
+
+
+def _match(
+    activity: str,
+    priors: Priors,
+    pairs: Ints,
+    sources: Sequence[Key],
+    features: Sequence[Arrays | PhotoError],
+    work: Work,
+) -> list[_Batch]:
+    """`pairs` are rows of `priors`; `features` and their keys go by flight number."""
+
+    def attempt(tasks: list[Ints]) -> list[_Batch]:
+        parts = [priors.take(np.unique(task)) for task in tasks]
+        local = [np.unique(task, return_inverse=True)[1].reshape(-1, 2) for task in tasks]
+        keys: list[Key] = [
+            (LINKS_VERSION, part.digest(), [sources[number] for number in part.number], rows.tolist())
+            for part, rows in zip(parts, local, strict=True)
+        ]
+
+        def item(n: int) -> tuple[Priors, list[Arrays], Ints]:
+            found = [features[number] for number in parts[n].number]
+            return parts[n], [NO_FEATURES if isinstance(each, PhotoError) else each for each in found], local[n]
+
+        results = work.cached(activity, pose_links, keys, item)
+        return [_Batch(key, part.number, results, n) for n, (key, part) in enumerate(zip(keys, parts, strict=True))]
+
+    tasks = [pairs[rows] for rows in groups(pairs[:, 0] // PHOTOS_A_TASK)]
+    batches = attempt(tasks)
+    failed = [isinstance(batch.results[batch.index], PhotoError) for batch in batches]
+    # One pair that kills its worker is not to cost the others theirs.
+    singles = [pair[None] for task, lost in zip(tasks, failed, strict=True) if lost for pair in task]
+    return [batch for batch, lost in zip(batches, failed, strict=True) if not lost] + (
+        attempt(singles) if singles else []
+    )
+
+
+def _solve_patches(priors: Priors, batches: list[_Batch], work: Work) -> list[_Batch]:
+    cores = [priors.number[rows] for rows in cut(subjects_xy(priors), PATCH_PHOTOS)]
+    patch_of = np.zeros(priors.number.max() + 1, int)
+    for patch, core in enumerate(cores):
+        patch_of[core] = patch
+    touching: list[list[_Batch]] = [[] for _ in cores]
+    for batch in batches:
+        for patch in np.unique(patch_of[batch.photos]):
+            touching[patch].append(batch)
+    parts = [
+        priors.take(np.searchsorted(priors.number, np.unique(np.concatenate([core, *(b.photos for b in near)]))))
+        for core, near in zip(cores, touching, strict=True)
+    ]
+    keys = [(*_solving_key(part, near), core.tolist()) for part, near, core in zip(parts, touching, cores, strict=True)]
+
+    def item(n: int) -> tuple[Priors, Links, Mask]:
+        links = [each.where((patch_of[each.photos] == n).any(axis=1)) for each in map(_Batch.read, touching[n])]
+        return parts[n], Links.joined(links), patch_of[parts[n].number] == n
+
+    results = work.cached("Solving patches", pose_patch, keys, item)
+    solved = [_Batch(key, part.number, results, n) for n, (key, part) in enumerate(zip(keys, parts, strict=True))]
+    return [batch for batch in solved if not isinstance(results[batch.index], PhotoError)]
+
+
+def _solving_key(priors: Priors, batches: Sequence[_Batch]) -> Key:
+    return SOLVING_VERSION, priors.digest(), sha256(repr([batch.key for batch in batches]).encode()).hexdigest()
