@@ -1,6 +1,7 @@
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyogrio
 import pytest
 import shapely
 from scipy.spatial.transform import Rotation
@@ -9,7 +10,7 @@ from uavpipe.errors import InputError
 from uavpipe.simulate.flight import simulate_flight
 from uavpipe.simulate.scene import Scene
 from uavpipe.simulate.score import score_result
-from uavpipe.simulate.truth import positions_m, read_truth
+from uavpipe.simulate.truth import positions_m, read_cameras, read_truth
 from uavpipe.survey.frame import Frame
 
 SCENE = Scene(pattern="line", rows=2, trees_per_row=3, width_px=240, height_m=5, overlap=0.3, fallen_fruit=20, seed=3)
@@ -36,8 +37,15 @@ def result(flight, move=lambda points_m: points_m):
         truth.trees.assign(altitude_m=143, fruit_count=truth.trees.fruit_seen.where(truth.trees.tree_id.isin(FLOWN)))
     )
     fruit = layer(truth.fruit[(truth.fruit.views > 0) & truth.fruit.tree_id.isin(FLOWN)])
-    layers = {"trees": trees.set_geometry(trees.buffer(0.8)), "fruit": fruit, "photos": layer(truth.cameras)}
-    return {name: table.to_crs(FRAME.utm) for name, table in layers.items()}
+    boxes = []
+    for name, camera in read_cameras(flight).items():
+        x, y = camera.world_to_pixel(positions_m(fruit, FRAME)).T
+        corners = {"x1": x - 1, "y1": y - 1, "x2": x + 1, "y2": y + 1}
+        boxes.append(
+            pd.DataFrame({"photo": name, "fruit_id": fruit.fruit_id, **corners}).query("0 < x1 < 240 and 0 < y1 < 180")
+        )
+    crowns = trees.set_geometry(trees.buffer(0.8))
+    return {"trees": crowns.to_crs(FRAME.utm), "fruit": fruit.to_crs(FRAME.utm), "detections": pd.concat(boxes)}
 
 
 def scores(flight, layers, *names):
@@ -49,16 +57,24 @@ def test_the_truth_is_perfect_whatever_the_gps_error(flight, tmp_path):
     turn = Rotation.from_rotvec([1, -1.5, 3], degrees=True)
     layers = result(flight, lambda points_m: 1.02 * turn.apply(points_m - (0, 0, 145)) + (3, 1.5, 170))
     for name, layer in layers.items():
-        layer.to_file(tmp_path / "yield.gpkg", layer=name)
+        pyogrio.write_dataframe(layer, tmp_path / "yield.gpkg", layer=name)
     for given in (layers, tmp_path / "yield.gpkg"):
         assert scores(flight, given, *PERFECT) == pytest.approx(list(PERFECT.values()))
 
 
 def test_a_result_laid_one_tree_off_the_map_has_wrong_ids(flight):
-    layers = result(flight)
     along_m = SCENE.spacing_m * np.array([np.sin(np.radians(65)), np.cos(np.radians(65)), 0])
-    layers["photos"] = result(flight, lambda points_m: points_m + along_m)["photos"]
-    assert scores(flight, layers, "wrong_ids", "tree_f1") == [2, pytest.approx(2 / 3)]
+    layers = result(flight, lambda points_m: points_m + along_m)
+    for name in ("trees", "fruit"):
+        layers[name]["tree_id"] = layers[name].tree_id.replace(dict(zip(FLOWN, [*FLOWN[1:], "beyond"], strict=True)))
+    assert scores(flight, layers, "wrong_ids", "tree_f1") == [2, 1]
+
+
+def test_a_crown_where_no_tree_stands_is_false(flight):
+    layers = result(flight)
+    weeds = layers["trees"][3:4].assign(tree_id="weeds", fruit_count=2)
+    layers["trees"] = pd.concat([layers["trees"], weeds.set_geometry(weeds.translate(1.5, 0))])
+    assert scores(flight, layers, "tree_f1", "stray_fruit") == [pytest.approx(6 / 7), 2]
 
 
 def test_a_tree_left_uncounted_is_missed_with_its_fruit(flight):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -11,35 +10,38 @@ import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
-from uavpipe.flight.camera import Floats
+from uavpipe.flight.camera import Camera, Floats
 from uavpipe.simulate.matching import laid_on, pair
-from uavpipe.simulate.truth import Truth, positions_m, read_record, read_truth
+from uavpipe.simulate.truth import positions_m, read_cameras, read_record, read_truth
 from uavpipe.survey.frame import Frame
 
 SAME_TREE_M = 0.75  # from a crown's centre to its trunk: less than the radius of a typical crown
 SAME_FRUIT_M = 0.05  # a little over a fruit's width
+MIN_TRACED = 5  # boxes of one tree, for a median that a false one does not move
 XYZ = ["east_m", "north_m", "up_m"]
 
 
-def score_result(flight: Path, result: Path | Mapping[str, gpd.GeoDataFrame]) -> dict[str, float]:
-    """Score a GeoPackage, or its layers `trees`, `fruit` and `photos`. docs/simulator.md defines the scores.
+def score_result(flight: Path, result: Path | Mapping[str, pd.DataFrame]) -> dict[str, float]:
+    """Score a GeoPackage, or its layers `trees`, `fruit` and `detections`. See docs/simulator.md.
 
     A score with nothing to measure is NaN.
     """
     record, truth = read_record(flight), read_truth(flight)
     frame = Frame(record["scene"]["lon"], record["scene"]["lat"])
-    trees, fruit, photos = (
-        _placed(result[name] if isinstance(result, Mapping) else gpd.read_file(result, layer=name), frame)
-        for name in ("trees", "fruit", "photos")
+    trees, fruit, boxes = (
+        result[name] if isinstance(result, Mapping) else gpd.read_file(result, layer=name)
+        for name in ("trees", "fruit", "detections")
     )
-    trees = trees[trees.fruit_count.notna()].reset_index(drop=True)
-    trees[["off_east_m", "off_north_m", "off_up_m"]] = errors_m = _errors_m(trees, photos, truth, record, frame)
+    trees, fruit = _placed(trees[trees.fruit_count.notna()], frame).reset_index(drop=True), _placed(fruit, frame)
+    shown = truth.fruit[truth.fruit.views > 0].copy()
+    shown[XYZ] = positions_m(shown, frame)
+    errors_m = _errors_m(trees, _traced(fruit, boxes, read_cameras(flight, frame), shown[XYZ].to_numpy()))
+    trees[["off_east_m", "off_north_m", "off_up_m"]] = errors_m
     trunks_m = positions_m(truth.trees.assign(altitude_m=0), frame)[:, :2]
     found, true = pair(trees[XYZ[:2]].to_numpy(float) - errors_m[:, :2], trunks_m, SAME_TREE_M)
     trees["true_id"] = pd.Series(truth.trees.tree_id.to_numpy()[true], found, dtype=str)
     seen = truth.trees.set_index("tree_id").fruit_seen
-    shown = truth.fruit.assign(**dict(zip(XYZ, positions_m(truth.fruit, frame).T, strict=True)))
-    shown = shown[(shown.views > 0) & shown.tree_id.isin(record["flown"])]
+    shown = shown[shown.tree_id.isin(record["flown"])]
     return _tree_scores(trees, seen, record["flown"]) | _fruit_scores(
         trees[trees.true_id.isin(record["flown"])], fruit, shown
     )
@@ -53,15 +55,27 @@ def _placed(layer: gpd.GeoDataFrame, frame: Frame) -> pd.DataFrame:
     return pd.DataFrame(layer).assign(east_m=east_m, north_m=north_m, up_m=np.nan_to_num(shapely.get_z(shapes)))
 
 
-def _errors_m(trees: pd.DataFrame, photos: pd.DataFrame, truth: Truth, record: dict[str, Any], frame: Frame) -> Floats:
-    """N by 3: how far off the result is at each tree, going by the cameras of the battery that flew nearest to it."""
-    if not len(photos) or not len(trees):
+def _traced(fruit: pd.DataFrame, boxes: pd.DataFrame, cameras: dict[str, Camera], true_m: Floats) -> pd.DataFrame:
+    """For each counted box that lies on a true fruit: its `tree_id`, and in XYZ how far off the result puts it."""
+    counted = boxes[["photo", "x1", "y1", "x2", "y2", "fruit_id"]].merge(fruit[["fruit_id", "tree_id", *XYZ]].dropna())
+    off_m = np.full((len(counted), 3), np.nan)
+    for name, own in counted.groupby("photo"):
+        # The result names photos from the folder that was run, which may be the flight's or its `photos`.
+        true_xy = cameras[name.removeprefix("photos/")].world_to_pixel(true_m)
+        first_xy, last_xy = own[["x1", "y1"]].to_numpy(float), own[["x2", "y2"]].to_numpy(float)
+        apart_px, nearest = KDTree(np.nan_to_num(true_xy, nan=-1e9)).query((first_xy + last_xy) / 2)
+        on = apart_px < (last_xy - first_xy).max(axis=1)
+        off_m[own.index[on]] = own[XYZ].to_numpy(float)[on] - true_m[nearest[on]]
+    return pd.DataFrame(off_m, columns=XYZ).assign(tree_id=counted.tree_id).dropna()
+
+
+def _errors_m(trees: pd.DataFrame, traced: pd.DataFrame) -> Floats:
+    """N by 3: how far off the result is at each tree, going by its own boxes or by the nearest tree that has some."""
+    typical_m = traced.groupby("tree_id").filter(lambda own: len(own) >= MIN_TRACED).groupby("tree_id")[XYZ].median()
+    known = trees[trees.tree_id.isin(typical_m.index)]
+    if not len(known):
         return np.zeros((len(trees), 3))
-    # The result names photos from the folder that was run, which may be the flight's or its `photos`.
-    names = photos.photo.str.removeprefix("photos/")
-    off_m = photos[XYZ] - positions_m(truth.cameras.set_index("photo").loc[names], frame)
-    typical_m = off_m.groupby(names.map(lambda name: record["photos"][name]["battery"]).to_numpy()).transform("median")
-    return np.asarray(typical_m.to_numpy()[KDTree(photos[XYZ[:2]]).query(trees[XYZ[:2]])[1]])
+    return np.asarray(typical_m.loc[known.tree_id].to_numpy()[KDTree(known[XYZ[:2]]).query(trees[XYZ[:2]])[1]])
 
 
 def _tree_scores(trees: pd.DataFrame, seen: pd.Series, flown: list[str]) -> dict[str, float]:
