@@ -20,7 +20,7 @@ from uavpipe.survey.canopy.voxels import Voxels
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.work import Arrays, Key, Work
 
-VERSION = 1
+VERSION = 2
 PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
 PICTURE_PX = (450, 900)  # the least long side: the first where it resolves FINE_PIXEL_M, else the second
 FINE_PIXEL_M = 0.04
@@ -106,7 +106,8 @@ def _canopy_voxels(run: _Run) -> Arrays:
         points = match(eye(pair.first), eye(pair.second), *pair.depths_m)
         sharp = points.error_m < MAX_ERROR_CELLS * run.cell_m
         x, y = points.pixels_xy[sharp].T
-        clouds.append(Voxels.of(points.xyz_m[sharp] / run.cell_m, _leafiness(eye(pair.first).image_rgb)[y, x]))
+        leafiness = _leafiness(eye(pair.first).image_rgb)[y, x]
+        clouds.append(Voxels.of(points.xyz_m[sharp] / run.cell_m, points.sure[sharp], leafiness))
     return Voxels.joined(clouds).arrays
 
 

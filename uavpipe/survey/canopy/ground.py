@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from uavpipe.survey.canopy.grid import Mask, Plane
@@ -13,40 +14,64 @@ from uavpipe.survey.canopy.planes import blurred, closed, disc, filled, median
 DISC_CELLS = 5
 DISC_SCALES = (1, 2, 4, 8, 16)
 BUMP_M, GRADE = 0.15, 0.15
-MIN_DISC_SHARE = 0.2  # of a disc that must be known, or it would fit into any crown at the survey's edge
+EDGE_DISC_SHARE = 0.2  # of a disc that must be known, for it to be kept out of a crown that the survey cuts off
+SMOOTH_GRADE = 0.5  # ground that is no steeper and no rougher than this is all of a piece
+MIN_BARE_SHARE = 0.3  # of a smooth piece that the discs must take for ground, for all of it to be
+MAX_SOIL_LEAFINESS = 0.4
 TREND_CELLS = 32  # the distance over which the ground's slope is taken
 STANDING_M = 0.4  # what is lower is weeds, clods and noise
 GAP_CELLS = 12  # the radius of the widest opening in the heights that is bridged, unless they enclose it
 PIT_CELLS = 2  # the radius of the widest hole through a crown that is filled
 
 
-def ground_and_top(low_m: Plane, high_m: Plane, cell_m: float) -> tuple[Plane, Plane]:
+def ground_and_top(low_m: Plane, high_m: Plane, leafiness: Plane, cell_m: float) -> tuple[Plane, Plane]:
     """From the lowest and highest heights measured in each cell, of which some must be known. Gaps are filled."""
+    low_m = low_m if np.isfinite(low_m).any() else high_m
     datum_m = np.nanmedian(low_m)  # float32 sums of altitudes would lose centimetres
-    ground_m = _ground(median(low_m - datum_m, 3), cell_m)
-    top_m = _top(high_m - datum_m, ground_m)
+    ground_m = _ground(median(low_m - datum_m, 3), leafiness, cell_m)
+    top_m = _top(np.fmax(high_m, low_m) - datum_m, ground_m)
     return np.where(np.isnan(top_m), top_m, ground_m + datum_m), top_m + datum_m
 
 
-def _ground(low_m: Plane, cell_m: float) -> Plane:
-    bare = np.isfinite(low_m) & ~_standing(low_m, cell_m)
-    ground_m = _through(low_m, bare)
+def _ground(low_m: Plane, leafiness: Plane, cell_m: float) -> Plane:
+    clear = np.isfinite(low_m) & ~_standing(low_m, cell_m, 0.0)
+    # At the survey's edge, a cut-off crown and the uphill end of the ground both rise and are not seen to fall again.
+    # The crown also rises above the slope, and is leafy or rough.
+    above_slope_m = low_m - _trend(np.where(clear, low_m, np.float32(np.nan)))
+    rising = _standing(low_m, cell_m, EDGE_DISC_SHARE) & _standing(above_slope_m, cell_m, EDGE_DISC_SHARE)
+    pieces = _smooth_pieces(low_m, cell_m)
+    bare = clear & (~rising | (_piece_means(pieces, leafiness) < MAX_SOIL_LEAFINESS))
     # The discs cut a little off ridges and banks.
-    bare |= np.abs(low_m - ground_m) < BUMP_M / 2
-    return _through(low_m, bare)
+    bare |= _piece_means(pieces, bare.astype(np.float32)) > MIN_BARE_SHARE
+    return _through(low_m, bare if bare.any() else clear)
 
 
-def _standing(low_m: Plane, cell_m: float) -> Mask:
+def _smooth_pieces(low_m: Plane, cell_m: float) -> NDArray[np.int32]:
+    """Labels; 0 where the heights are steep, rough or unknown."""
+    kernel = disc(1)
+    highest_m = cv2.dilate(np.nan_to_num(low_m, nan=np.inf), kernel)
+    lowest_m = cv2.erode(np.nan_to_num(low_m, nan=-np.inf), kernel)
+    return np.asarray(ndimage.label(highest_m - lowest_m < SMOOTH_GRADE * 2 * np.sqrt(2) * cell_m)[0], np.int32)
+
+
+def _piece_means(pieces: NDArray[np.int32], values: Plane) -> Plane:
+    """In each cell, the mean of its piece's known values; NaN if it has none, or outside the pieces."""
+    known = np.isfinite(values) & (pieces > 0)
+    totals, counts = (np.bincount(pieces[known], weights, pieces.max() + 1) for weights in (values[known], None))
+    return np.asarray(totals / np.where(counts > 0, counts, np.nan), np.float32)[pieces]
+
+
+def _standing(low_m: Plane, cell_m: float, min_share: float) -> Mask:
     standing = np.zeros(low_m.shape, bool)
     reached_m = low_m
     for scale in DISC_SCALES:
-        opened_m = np.fmin(_opened(low_m, scale), reached_m)
+        opened_m = np.fmin(_opened(low_m, scale, min_share), reached_m)
         standing |= reached_m - opened_m > BUMP_M + GRADE * scale * DISC_CELLS * cell_m
         reached_m = opened_m
     return standing
 
 
-def _opened(low_m: Plane, scale: int) -> Plane:
+def _opened(low_m: Plane, scale: int, min_share: float) -> Plane:
     """How high a level disc reaches in each cell; NaN where none can be placed."""
     rows, columns = low_m.shape
     shape = (rows // scale, scale, columns // scale, scale)
@@ -56,7 +81,7 @@ def _opened(low_m: Plane, scale: int) -> Plane:
     known = np.pad(np.isfinite(low_m).reshape(shape).mean(axis=(1, 3), dtype=np.float32), DISC_CELLS)
     kernel = disc(DISC_CELLS)
     share = cv2.filter2D(known, -1, kernel / kernel.sum(), borderType=cv2.BORDER_CONSTANT)
-    resting = np.where(share >= MIN_DISC_SHARE, cv2.erode(lowest, kernel), -np.inf)
+    resting = np.where((share >= min_share) | (min_share == 0), cv2.erode(lowest, kernel), -np.inf)
     # One cell wider, since a coarse cell across a riser has the height of its foot.
     reached = cv2.dilate(resting, disc(DISC_CELLS + (scale > 1)))[DISC_CELLS:-DISC_CELLS, DISC_CELLS:-DISC_CELLS]
     return np.where(np.isfinite(reached), reached, np.float32(np.nan)).repeat(scale, axis=0).repeat(scale, axis=1)
@@ -90,6 +115,7 @@ def _trend(heights_m: Plane) -> Plane:
 
 
 def _top(high_m: Plane, ground_m: Plane) -> Plane:
+    high_m = np.where(high_m < ground_m - STANDING_M, np.float32(np.nan), high_m)  # mismatches
     known = np.isfinite(high_m)
     seen = ndimage.binary_fill_holes(closed(known, GAP_CELLS))
     high_m = median(high_m, 3)

@@ -44,4 +44,6 @@ def _by_block(clouds: list[Sequence[Arrays | PhotoError]]) -> Iterator[tuple[Vox
 
 def _grounded(sheet: Sheet, block_ij: Cells, cell_m: float) -> Sheet:
     low_m, high_m, leafiness = sheet.bands
-    return Sheet(sheet.corner_ij, np.stack([*ground_and_top(low_m, high_m, cell_m), leafiness])).block(block_ij)
+    return Sheet(sheet.corner_ij, np.stack([*ground_and_top(low_m, high_m, leafiness, cell_m), leafiness])).block(
+        block_ij
+    )

@@ -14,11 +14,11 @@ CANDIDATES = 40  # the nearest photos, by place and direction, that are tried as
 PROBES_ACROSS = 7  # a photo is sampled by a square of rays
 # Shares of the way to the tie points at which each ray is sampled: they lie mostly on the soil, and crowns are nearer.
 PROBE_DEPTHS = (0.65, 1.0)
-# How well a point is measured by the angle between its two rays. Small angles give no depth, and across large ones
+# The chance that a point is measured well, by the angle between its two rays. Small angles give no depth, and across large ones
 # foliage no longer looks the same.
-PARALLAX_DEG, PARALLAX_WORTH = (1.0, 4.0, 8.0, 15.0, 30.0, 50.0), (0.0, 0.6, 1.0, 1.0, 0.4, 0.0)
-MAX_PARTNERS = 4
-MIN_GAIN = 0.08  # share of a photo that a further partner must add
+PARALLAX_DEG, PARALLAX_WORTH = (1.0, 4.0, 8.0, 15.0, 30.0, 50.0), (0.0, 0.5, 0.8, 0.8, 0.3, 0.0)
+MAX_PARTNERS = 5
+MIN_GAIN = 0.05  # share of a photo that a further partner must add
 SUBJECT_SPAN = 0.5  # of the picture's width and height, around its middle
 MIN_SUBJECT_SHARE = 0.5
 MAX_SUBJECT_PARALLAX_DEG = 40.0
@@ -61,17 +61,17 @@ def choose_pairs(bundle: Bundle) -> list[tuple[int, int]]:
     chosen: list[set[int]] = [set() for _ in bundle.shots]
     for number, overlap in enumerate(_overlaps(bundle)):
         worth = np.interp(overlap.parallax_deg, PARALLAX_DEG, PARALLAX_WORTH)
-        covered = worth[np.isin(overlap.partners, list(chosen[number]))].max(axis=0, initial=0)
+        wanting = np.prod(1 - worth[np.isin(overlap.partners, list(chosen[number]))], axis=0)
         # Photos flown one after the other have the same light, and are decoded by the same task.
         preference = np.where(np.abs(overlap.partners - number) <= 2, 1.0, 0.8)
         while len(chosen[number]) < MAX_PARTNERS:
-            gains = np.maximum(worth - covered, 0).mean(axis=1) * preference
+            gains = (worth * wanting).mean(axis=1) * preference
             if gains.max() < MIN_GAIN:
                 break
             partner = int(overlap.partners[gains.argmax()])
             chosen[number].add(partner)
             chosen[partner].add(number)
-            covered = np.maximum(covered, worth[gains.argmax()])
+            wanting = wanting * (1 - worth[gains.argmax()])
     return sorted((first, second) for first, partners in enumerate(chosen) for second in partners if first < second)
 
 

@@ -18,12 +18,14 @@ from uavpipe.survey.canopy.grid import Mask, Plane
 
 MESH_PX = 8  # the redrawing is computed at this spacing, and interpolated
 MIN_BASELINE_ANGLE_RAD = 0.25  # nearer to the line of flight than this, there is too little parallax
-MAX_DISPARITIES = 192  # a pair that needs more is matched at a coarser scale
+MAX_DISPARITIES = 304  # a pair that needs more is matched at a coarser scale
 MAX_STRETCH = 1.5  # of the picture's long side: the most rows or columns
 BLOCK_PX = 5
-SPECKLE_PX = 60  # smaller islands of disparity are mismatches
-CHECK_PX = 7  # the window in which a match is checked by correlation
-MIN_CORRELATION = 0.45
+# Islands of even disparity. The smallest are mismatches. Middling ones are sprays of leaves or mismatches, and count
+# only where other pairs agree. Large ones are sure.
+SPECKLE_PX, SURE_PX = 30, 600
+CHECK_PX = 5  # the window in which a match is checked by correlation
+MIN_CORRELATION = 0.55
 NOISE_LEVEL = 1.5  # of 255: sky and burnt-out paint vary by less, and so fail the check
 STRIDE_PX = 2
 
@@ -47,6 +49,7 @@ class Points:
     xyz_m: Floats  # N by 3
     error_m: Floats  # how far each would move for one pixel of mismatch
     pixels_xy: NDArray[np.intp]  # N by 2, in the first reduced picture
+    sure: Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +75,20 @@ def match(first: Eye, second: Eye, near_m: float, far_m: float) -> Points:
     """The points that both show, looked for between two distances along the first camera's axis."""
     chart = _chart(first, second.camera, near_m, far_m)
     if chart is None:
-        return Points(np.empty((0, 3)), np.empty(0), np.empty((0, 2), np.intp))
+        return Points(np.empty((0, 3)), np.empty(0), np.empty((0, 2), np.intp), np.empty(0, bool))
     left, left_xy = _redraw(first, chart, 0.0)
     right, _ = _redraw(second, chart, chart.least_parallax_rad / chart.step_rad)
     disparity = _disparity(left, right, chart.disparities)
-    row, column = np.argwhere(_confirmed(left, right, disparity)[::STRIDE_PX, ::STRIDE_PX]).T * STRIDE_PX
+    confirmed = _confirmed(left, right, disparity)
+    row, column = np.argwhere(confirmed[::STRIDE_PX, ::STRIDE_PX]).T * STRIDE_PX
     parallax = np.maximum(chart.least_parallax_rad + disparity[row, column] * chart.step_rad, chart.step_rad / 16)
     along = chart.first_column_rad + (column - chart.disparities) * chart.step_rad
     baseline_m = np.linalg.norm(second.camera.position_m - first.camera.position_m)
     range_m = baseline_m * np.cos(along - parallax) / np.sin(parallax)
     xyz_m = first.camera.position_m + chart.rays(row, column - chart.disparities) * range_m[:, None]
-    return Points(xyz_m, np.abs(range_m * chart.step_rad / np.sin(parallax)), left_xy[row, column].astype(np.intp))
+    error_m = np.abs(range_m * chart.step_rad / np.sin(parallax))
+    islands = cv2.filterSpeckles((disparity * confirmed * 16).astype(np.int16), 0, SURE_PX, 16)[0]
+    return Points(xyz_m, error_m, left_xy[row, column].astype(np.intp), islands[row, column] > 0)
 
 
 def _chart(first: Eye, second: Camera, near_m: float, far_m: float) -> _Chart | None:
@@ -137,11 +143,11 @@ def _disparity(left: Pixels, right: Pixels, disparities: int) -> Plane:
     matcher = cv2.StereoSGBM.create(
         numDisparities=disparities,
         blockSize=BLOCK_PX,
-        P1=8 * BLOCK_PX**2,
-        P2=48 * BLOCK_PX**2,
+        P1=12 * BLOCK_PX**2,
+        P2=80 * BLOCK_PX**2,
         disp12MaxDiff=1,
         preFilterCap=31,
-        uniquenessRatio=8,
+        uniquenessRatio=2,
         speckleWindowSize=SPECKLE_PX,
         speckleRange=2,
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,

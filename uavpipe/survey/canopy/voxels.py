@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,12 @@ from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Mask, Plane, Sheet
 from uavpipe.survey.work import Arrays
 
 REACH_CELLS = 3  # how far the voxels around a block bear on it
-MIN_SUPPORT = 5.0  # votes in the 27 voxels around one; a surface that one pair saw gives 9 or more
+# Support is the votes in the 27 voxels around one. A surface that one pair saw whole gives 9 to 18.
+MIN_SUPPORT = 5.0
+DOUBTFUL_VOTE = 0.35  # what a match that is not sure adds to it
 # Of the best support nearby. A mismatch is one pair's alone, and what is real is seen by most pairs that see the place.
-MIN_SUPPORT_SHARE = 0.2
+# The share is less for the top, because the ground under a crown's rim is matched more often than the rim.
+MIN_LOW_SHARE, MIN_HIGH_SHARE = 0.2, 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,24 +28,25 @@ class Voxels:
 
     ijk: NDArray[np.int32]  # N by 3
     votes: Plane  # how many pairs have a point in it
+    sure: Plane  # the share of those points that were sure matches
     rise: Plane  # the points' mean height above its floor, in cells
     leafiness: Plane
 
     @classmethod
-    def of(cls, points_cells: Floats, leafiness: Plane) -> Voxels:
+    def of(cls, points_cells: Floats, sure: Mask, leafiness: Plane) -> Voxels:
         """One vote for each voxel that holds any of N by 3 points."""
         ijk = np.floor(points_cells).astype(np.int32)
         rise = (points_cells[:, 2] - ijk[:, 2]).astype(np.float32)
-        voxels = cls.joined([cls(ijk, np.ones_like(rise), rise, leafiness)])
-        return cls(voxels.ijk, np.ones_like(voxels.votes), voxels.rise, voxels.leafiness)
+        voxels = cls.joined([cls(ijk, np.ones_like(rise), sure.astype(np.float32), rise, leafiness)])
+        return replace(voxels, votes=np.ones_like(voxels.votes))
 
     @classmethod
     def joined(cls, parts: Sequence[Voxels]) -> Voxels:
         """Of one or more parts, with the votes for each voxel added up."""
-        ijk, votes, rise, leafiness = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls))
+        ijk, votes, *qualities = (np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls))
         _, first, voxel = np.unique(_codes(ijk)[0], return_index=True, return_inverse=True)
         total = np.bincount(voxel, votes)
-        means = (np.bincount(voxel, votes * values) / total for values in (rise, leafiness))
+        means = (np.bincount(voxel, votes * values) / total for values in qualities)
         return cls(ijk[first], total.astype(np.float32), *(mean.astype(np.float32) for mean in means))
 
     @property
@@ -62,29 +66,33 @@ class Voxels:
         side = BLOCK_CELLS + 2 * REACH_CELLS
         i, j = (self.ijk[:, :2] - block_ij + REACH_CELLS).T
         cell = j * side + i
-        support = self._support()
-        best = np.zeros(side * side)
-        np.maximum.at(best, cell, support)
-        best = ndimage.maximum_filter(best.reshape(side, side), 3).ravel()
-        believed = np.flatnonzero(support >= np.maximum(MIN_SUPPORT, MIN_SUPPORT_SHARE * best[cell]))
         heights_m = (self.ijk[:, 2] + self.rise) * cell_m
-        cells, first, counts = np.unique(cell[believed], return_index=True, return_counts=True)
-        lowest, highest = believed[first], believed[first + counts - 1]
-        # The lowest voxel is the underside of the scatter about a surface, whose middle takes in the next two.
-        layer = believed[self.ijk[believed, 2] <= self.ijk[lowest, 2][np.searchsorted(cells, cell[believed])] + 2]
-        sums = (np.bincount(cell[layer], self.votes[layer] * values)[cells] for values in (heights_m[layer], 1))
         bands = np.full((3, side * side), np.nan, np.float32)
-        bands[:, cells] = np.divide(*sums), heights_m[highest], self.leafiness[highest]
+
+        # One false low point would pull the ground down around it, so only sure ones count.
+        firm = self._believed(self.votes * self.sure, cell, MIN_LOW_SHARE)
+        cells, first, column = np.unique(cell[firm], return_index=True, return_inverse=True)
+        # The lowest voxel is the underside of the scatter about a surface, whose middle takes in the next two.
+        weights = self.votes[firm] * (self.ijk[firm, 2] <= self.ijk[firm[first], 2][column] + 2)
+        bands[0, cells] = np.bincount(column, weights * heights_m[firm]) / np.bincount(column, weights)
+
+        downwards = self._believed(self.votes * np.maximum(self.sure, DOUBTFUL_VOTE), cell, MIN_HIGH_SHARE)[::-1]
+        cells, first = np.unique(cell[downwards], return_index=True)
+        bands[1:, cells] = heights_m[downwards[first]], self.leafiness[downwards[first]]
         return Sheet(block_ij - REACH_CELLS, bands.reshape(3, side, side)).block(block_ij)
 
-    def _support(self) -> Floats:
+    def _believed(self, votes: Plane, cell: Cells, min_share: float) -> Cells:
+        """The numbers of the voxels that have enough support."""
         codes, (east, north) = _codes(self.ijk)
-        running = np.append(0, np.cumsum(self.votes, dtype=np.float64))
+        running = np.append(0, np.cumsum(votes, dtype=np.float64))
         support = np.zeros(len(codes))
         for step in (i * east + j * north for i in (-1, 0, 1) for j in (-1, 0, 1)):
             support += running[np.searchsorted(codes, codes + step + 2)]
             support -= running[np.searchsorted(codes, codes + step - 1)]
-        return support
+        best = np.zeros((BLOCK_CELLS + 2 * REACH_CELLS,) * 2)
+        np.maximum.at(best.ravel(), cell, support)
+        needed = np.maximum(MIN_SUPPORT, min_share * ndimage.maximum_filter(best, 3).ravel()[cell])
+        return np.flatnonzero((support >= needed) & (votes > 0))
 
 
 def _codes(ijk: NDArray[np.int32]) -> tuple[Cells, tuple[int, int]]:
