@@ -13,7 +13,8 @@ from torch.nn import functional
 from torchvision.transforms.v2.functional import gaussian_blur
 
 # Shares of the pictures.
-REPAINT, RECOLOUR, SHADE, EXPOSE, BLUR, SHAKE, GRAIN, COMPRESS = 0.35, 0.2, 0.35, 0.5, 0.15, 0.08, 0.15, 0.15
+REPAINT, RECOLOUR, SHADE, EXPOSE = 0.35, 0.2, 0.35, 0.5
+SOFTEN, BLUR, SHAKE, GRAIN, COMPRESS = 0.2, 0.1, 0.08, 0.15, 0.15
 HUE_JITTER_RAD = 0.2  # too little to turn ripe into unripe
 DEEPEST_SHADE = 0.2  # of the sunlit value, as inside a crown at noon
 RGB_TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
@@ -25,7 +26,7 @@ def vary(images_rgb: Tensor, *, colours: bool) -> Tensor:
     """Works in place. `colours` must be off where colour may tell the classes apart, as ripeness does."""
     paints = [(REPAINT, _repaint), (RECOLOUR, _recolour)] if colours else []
     light = [(1, _jitter), (SHADE, _shade), (EXPOSE, _expose)]
-    camera = [(BLUR, _blur), (SHAKE, _shake), (GRAIN, _grain), (COMPRESS, _compress)]
+    camera = [(SOFTEN, _soften), (BLUR, _blur), (SHAKE, _shake), (GRAIN, _grain), (COMPRESS, _compress)]
     for share, change in paints + light + camera:
         # Counted on the host, so that nothing waits for the card.
         if count := sum(random.random() < share for _ in range(len(images_rgb))):
@@ -75,6 +76,13 @@ def _expose(images_rgb: Tensor) -> Tensor:
     """Dusk or haze, and another white balance."""
     gamma = images_rgb.new_empty(len(images_rgb), 1, 1, 1).log_normal_(0, 0.3)
     return images_rgb**gamma * _draw(images_rgb, 0.88, 1.12, 3)
+
+
+def _soften(images_rgb: Tensor) -> Tensor:
+    """A photo from further off, enlarged. Labellers skip far fruit, which teaches that soft fruit does not count."""
+    small_rgb = functional.interpolate(images_rgb, scale_factor=random.uniform(0.3, 0.7), mode="area")
+    enlarged: Tensor = functional.interpolate(small_rgb, images_rgb.shape[2:], mode="bilinear")
+    return enlarged
 
 
 def _blur(images_rgb: Tensor) -> Tensor:
