@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from uavpipe.flight.camera import Floats
+from uavpipe.survey.numbering import row_order
 from uavpipe.survey.views import MAX_CUT, View, depth_axis, looks_down, subject
 
 Geometries = NDArray[np.object_]
@@ -20,10 +19,8 @@ SAME_TREE_RADII = (1.0, 2.0)
 PLAIN_VIEW_MARGIN = 0.2  # a crown whose middle is this far inside a picture should have been found in it
 MIN_SUPPORT = 0.34  # share of such pictures that must have found it
 MIN_SIZE = 0.25  # of the flight's usual crown radius: anything smaller is a tuft of weeds
-SQUARE_RATIO = 1.25  # spacings within this are one, given how crowns lean; the diagonal of a square is 1.41
 MIN_SHARED = 0.3  # of the smaller of two pieces of one crown; GPS error makes neighbours overlap by less
 GLIMPSE_GAP = 0.5  # in its radii: foliage closer to a crown is that crown, seen from the side
-ROW_ANGLE_RAD = np.radians(25.0)  # neighbours in a row lie within this of the rows' direction
 
 
 def find_crowns(views: Sequence[View]) -> Geometries:
@@ -53,7 +50,7 @@ def find_crowns(views: Sequence[View]) -> Geometries:
     kept = np.array(founders, int)[np.array(support) >= MIN_SUPPORT * _plain_views(views, centres_m[founders])]
     if len(kept):
         kept = kept[radii_m[kept] >= MIN_SIZE * np.average(radii_m[kept], weights=radii_m[kept] ** 2)]
-    crowns = _without_overlaps(outlines[kept])
+    crowns = without_overlaps(outlines[kept])
     return crowns[row_order(centres(crowns))]
 
 
@@ -62,7 +59,7 @@ def find_glimpses(views: Sequence[View], crowns: Geometries) -> Geometries:
     glimpses = _outlines(views)[np.array([s.cut > MAX_CUT for view in views for s in view.sightings], bool)]
     glimpses = glimpses[np.argsort(-shapely.area(glimpses), kind="stable")]
     _, known = shapely.STRtree(shapely.centroid(glimpses)).query(crowns, "dwithin", GLIMPSE_GAP * radii(crowns))
-    return _without_overlaps(np.delete(glimpses, known))
+    return without_overlaps(np.delete(glimpses, known))
 
 
 def centres(crowns: Geometries) -> Floats:
@@ -78,29 +75,6 @@ def radii(crowns: Geometries) -> Floats:
 def spacings(points_m: Floats) -> Floats:
     """Each point's distance to the nearest other; infinite for a lone point."""
     return np.asarray(KDTree(points_m).query(points_m, k=2)[0][:, 1])
-
-
-def row_order(points_m: Floats) -> NDArray[np.intp]:
-    """Indices that run along each row in turn.
-
-    Rows lie in the direction in which trees stand closest or, in a square planting, in which the rows are longer.
-    """
-    count = len(points_m)
-    if count < 2:
-        return np.arange(count)
-    neighbours = KDTree(points_m).query(points_m, k=min(count, 5))[1][:, 1:]
-    steps = (points_m[neighbours] - points_m[:, None]) @ (1, 1j)
-    doubled = np.exp(2j * np.angle(steps))  # a direction and its reverse are then the same
-    # Of two directions with one spacing, that of the longer rows has more steps.
-    shortest = doubled[np.abs(steps) <= SQUARE_RATIO * np.median(np.abs(steps[:, 0]))]
-    trials = np.exp(1j * np.linspace(0, 2 * np.pi, 36, endpoint=False))
-    agree = np.abs(np.angle(shortest[:, None] / trials)) < ROW_ANGLE_RAD
-    direction = shortest[agree[:, agree.sum(axis=0).argmax()]].mean()
-    tree, rank = np.nonzero(np.abs(np.angle(doubled / direction)) < 2 * ROW_ANGLE_RAD)
-    _, rows = connected_components(coo_array((np.ones(len(tree)), (tree, neighbours[tree, rank])), (count, count)))
-    turned = points_m @ (1, 1j) / np.exp(0.5j * (np.angle(direction) % (2 * np.pi)))
-    across = np.bincount(rows, -turned.imag) / np.bincount(rows)
-    return np.lexsort((turned.real, rows, across[rows]))
 
 
 def _outlines(views: Sequence[View]) -> Geometries:
@@ -150,14 +124,20 @@ def _plain_views(views: Sequence[View], points_m: Floats) -> NDArray[np.intp]:
     return counts
 
 
-def _without_overlaps(shapes: Geometries) -> Geometries:
+def without_overlaps(shapes: Geometries) -> Geometries:
     """Shared ground goes to the earlier outline, and an outline that loses half of itself was the same tree."""
-    index, kept = shapely.STRtree(shapes), dict[int, shapely.Polygon]()
-    for row, shape in enumerate(shapes):
-        rest = shape.difference(
-            shapely.union_all([kept[other] for other in sorted(index.query(shape)) if other in kept])
-        )
+    rests = trimmed(shapes)
+    return rests[~shapely.is_missing(rests)]
+
+
+def trimmed(shapes: Geometries) -> Geometries:
+    """`without_overlaps`, with None for each outline that is dropped."""
+    kept = shapes.copy()
+    later, earlier = shapely.STRtree(shapes).query(shapes, "intersects")
+    later, earlier = later[earlier < later], earlier[earlier < later]
+    for row in np.union1d(later, np.flatnonzero(shapely.get_type_id(shapes) != shapely.GeometryType.POLYGON)):
+        others = np.sort(earlier[slice(*np.searchsorted(later, [row, row + 1]))])
+        rest = shapes[row].difference(shapely.union_all(kept[others]))
         largest = max(shapely.get_parts(rest), key=shapely.area, default=rest)
-        if largest.area > shape.area / 2:
-            kept[row] = largest
-    return np.array(list(kept.values()), object)
+        kept[row] = largest if largest.area > shapes[row].area / 2 else None
+    return kept

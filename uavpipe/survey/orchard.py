@@ -1,45 +1,136 @@
-"""The trees of a flight, from a tree map or from the photos, with the views laid onto them."""
+"""The trees of a flight, from a tree map or from the photos, and how each group of photos lies on them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
-from uavpipe.survey.alignment import Fit, crowns_for_points, fit_to_map, snap, unmapped
-from uavpipe.survey.crowns import Geometries, find_crowns, find_glimpses
+from uavpipe.errors import InputError
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.alignment import snap
+from uavpipe.survey.crowns import Geometries, centres, find_glimpses, radii, trimmed, without_overlaps
+from uavpipe.survey.fitting.on_each_other import Stand, lay_on_each_other
+from uavpipe.survey.fitting.on_map import Placed, lay_on_map
+from uavpipe.survey.fitting.shift import Fit, Indices
+from uavpipe.survey.group import Group, group_of_views
+from uavpipe.survey.numbering import FOUND, UNSURE, generated_ids, row_order
+from uavpipe.survey.outlines import completed, crowns_for_points, share_out
 from uavpipe.survey.views import View
+
+__all__ = ["Fit", "Group", "Orchard", "group_of_views", "settle_orchard"]
+
+CLAIM_M = 10.0  # a group may count trees this far from what it saw well: a tilted photo shows more than that
+CLEAR_RADII = 0.5  # a crown whose middle is nearer to a mapped outline is a part of that tree
+COLUMNS = {"tree_id": "string", "block": "string", "height_m": "float64", "exclude": "bool", "hedge": "string"}
 
 
 @dataclass(frozen=True, eq=False)
 class Orchard:
     """All in the flight's frame."""
 
-    trees: gpd.GeoDataFrame  # tree_id, block, height_m and a crown polygon
-    others: Geometries  # crowns that the tree map lacks, and the edges of crowns that no photo shows well
+    # tree_id, block, height_m, exclude, hedge, from_map and a crown polygon: the map's rows in order, then those found
+    trees: gpd.GeoDataFrame
+    others: Geometries  # crowns whose fruit goes to no tree: excluded ones, and found ones that the map lacks
+    fits: list[Fit]  # one for each group
+    claims: list[Indices]  # for each group, the rows of `trees` that it may count. Never an excluded one
+
+
+def settle_orchard(groups: Sequence[Group], inventory: gpd.GeoDataFrame | None) -> Orchard:
+    """`groups` come best first. `inventory` is from `read_trees`, in the flight's frame: it stays, and they move.
+
+    Raises InputError if a named tree is unknown, or cannot be where it is said to be.
+    """
+    if inventory is None:
+        if any(group.pointed for group in groups):
+            raise InputError("--anchor names a tree of the tree map, and there is none; give it with --trees")
+        stands = lay_on_each_other(groups, {})
+        trees, fits = _found_trees(stands, FOUND, []), [stand.fit for stand in stands]
+        return Orchard(trees, np.empty(0, object), fits, _claims(groups, fits, trees))
+    placed = lay_on_map(groups, inventory)
+    trees, others = _mapped_trees(groups, placed, inventory)
+    fits = {number: each.fit for number, each in placed.items()}
+    if unsure := [number for number in range(len(groups)) if number not in placed]:
+        stands = lay_on_each_other(groups, fits)
+        found = _found_trees([stands[number] for number in unsure], UNSURE, inventory.tree_id.tolist())
+        trees = pd.concat([trees, found], ignore_index=True)
+        fits |= {n: replace(stands[n].fit, ambiguous=True, photo=groups[n].photo_of_one_tree()) for n in unsure}
+    in_order = [fits[number] for number in range(len(groups))]
+    return Orchard(trees, others, in_order, _claims(groups, in_order, trees))
+
+
+def _table(columns: pd.DataFrame, crowns: Geometries, *, from_map: bool) -> gpd.GeoDataFrame:
+    table = columns.reindex(columns=list(COLUMNS)).reset_index(drop=True)
+    table = table.assign(exclude=table.exclude.eq(True)).astype(COLUMNS)
+    return gpd.GeoDataFrame(table.assign(from_map=from_map), geometry=crowns)
+
+
+def _found_trees(stands: Sequence[Stand], prefix: str, taken: list[str]) -> gpd.GeoDataFrame:
+    crowns = trimmed(np.concatenate([np.empty(0, object), *(stand.crowns for stand in stands)]))
+    heights_m = np.concatenate([np.empty(0), *(stand.sizes_m[:, 1] for stand in stands)])
+    rows = np.flatnonzero(~shapely.is_missing(crowns))
+    rows = rows[row_order(centres(crowns[rows]))]
+    columns = pd.DataFrame({"tree_id": generated_ids(prefix, len(rows), taken), "height_m": heights_m[rows]})
+    return _table(columns, crowns[rows], from_map=False)
+
+
+def _mapped_trees(
+    groups: Sequence[Group], placed: Mapping[int, Placed], inventory: gpd.GeoDataFrame
+) -> tuple[gpd.GeoDataFrame, Geometries]:
+    """The map with what the groups found at its trees, and the crowns that are none of the crop's."""
+    mapped, heights_m = inventory.geometry.to_numpy(), inventory.height_m.to_numpy(float, na_value=np.nan).copy()
+    index, found, strays = shapely.STRtree(mapped), np.full(len(mapped), None, object), [np.empty(0, object)]
+    for number, each in placed.items():
+        group, crowns = groups[number], each.fit.moved(groups[number].crowns)
+        parts = share_out(crowns, each.trees, mapped, index)
+        rows, own = np.array(list(parts), int), np.array([crown for crown, _ in parts.values()], int)
+        outlines = np.array([outline for _, outline in parts.values()], object)
+        if (shapely.area(mapped[rows]) == 0).any():
+            outlines = completed(outlines, centres(mapped[rows]), each.fit.moved(np.array([group.seen]))[0].buffer(0))
+        found[rows] = np.where(shapely.is_missing(found[rows]), outlines, found[rows])
+        _fill(heights_m, rows, group.heights_m[own])
+        strays.append(np.delete(crowns, own))
+    trees = _table(inventory.assign(height_m=heights_m), crowns_for_points(mapped, found), from_map=True)
+    crowns, stray = trees.geometry.to_numpy(), np.concatenate(strays)
+    on_map, _ = shapely.STRtree(crowns).query(shapely.centroid(stray), "dwithin", CLEAR_RADII * radii(stray))
+    return trees, np.concatenate([crowns[trees.exclude.to_numpy()], without_overlaps(np.delete(stray, on_map))])
+
+
+def _fill(heights_m: Floats, rows: Indices, found_m: Floats) -> None:
+    heights_m[rows] = np.where(np.isnan(heights_m[rows]), found_m, heights_m[rows])
+
+
+def _claims(groups: Sequence[Group], fits: Sequence[Fit], trees: gpd.GeoDataFrame) -> list[Indices]:
+    """A group on the map counts the map's trees, and any other group those that were found."""
+    index, from_map, is_crop = shapely.STRtree(trees.geometry), trees.from_map.to_numpy(), ~trees.exclude.to_numpy()
+    claims, has_map = [], from_map.any()
+    for group, fit in zip(groups, fits, strict=True):
+        near = np.unique(index.query(group.extent, "dwithin", CLAIM_M + np.hypot(*fit.offset_m))[1])
+        claims.append(near[is_crop[near] & (from_map[near] == (has_map and not fit.ambiguous))])
+    return claims
+
+
+@dataclass(frozen=True, eq=False)
+class ViewedOrchard:
+    """An orchard of one group of loose views, with the views laid onto it."""
+
+    trees: gpd.GeoDataFrame
+    others: Geometries
     views: list[View]
-    fit: Fit | None = None  # to the tree map
+    fit: Fit | None
 
 
-def orchard_from_photos(views: Sequence[View]) -> Orchard:
-    """The ids cannot be mistaken for a grower's own."""
-    crowns = find_crowns(views)
-    digits = max(len(str(len(crowns))), 3)
-    ids = pd.array([f"auto-{number + 1:0{digits}d}" for number in range(len(crowns))], "string")
-    columns = pd.DataFrame({"tree_id": ids}).assign(block=pd.Series(dtype="string"), height_m=np.nan)
-    moved = snap(views, crowns)
-    return Orchard(gpd.GeoDataFrame(columns, geometry=crowns), find_glimpses(moved, crowns), moved)
+def orchard_from_photos(views: Sequence[View]) -> ViewedOrchard:
+    return orchard_from_map(views, None)
 
 
-def orchard_from_map(views: Sequence[View], inventory: gpd.GeoDataFrame) -> Orchard:
-    """`inventory` has at least one tree. The map stays where it is, and the views move."""
-    mapped, found = inventory.geometry.to_numpy(), find_crowns(views)
-    fit = fit_to_map(found, mapped, rtk=2 * sum(view.shot.photo.rtk for view in views) > len(views))
-    found = shapely.transform(found, lambda points_m: points_m + fit.offset_m)
-    crowns = crowns_for_points(mapped, found)
-    trees = gpd.GeoDataFrame(inventory[["tree_id", "block", "height_m"]].reset_index(drop=True), geometry=crowns)
-    moved = snap([view.shifted(fit.offset_m) for view in views], crowns)
-    others = unmapped(find_crowns(moved), crowns)
-    return Orchard(trees, np.append(others, find_glimpses(moved, np.append(crowns, others))), moved, fit)
+def orchard_from_map(views: Sequence[View], inventory: gpd.GeoDataFrame | None) -> ViewedOrchard:
+    orchard = settle_orchard([group_of_views(views)], inventory)
+    trees, fit = orchard.trees[["tree_id", "block", "height_m", "geometry"]], orchard.fits[0]
+    trees = trees if inventory is None else trees[: len(inventory)]
+    crowns = trees.geometry.to_numpy()
+    moved = snap([view.shifted(fit.shift_m(view.aim_m)[0]) for view in views], crowns)
+    others = np.append(orchard.others, find_glimpses(moved, np.append(crowns, orchard.others)))
+    return ViewedOrchard(trees, others, moved, None if inventory is None else fit)
