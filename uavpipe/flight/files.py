@@ -11,6 +11,7 @@ PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".mpo", ".tif", ".tiff", ".png"}
 RAW_SUFFIXES = {".dng", ".arw", ".cr2", ".cr3", ".nef", ".raf", ".rw2", ".orf", ".iiq", ".heic", ".heif"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".avi", ".mkv", ".m4v", ".ts"}
 PREVIEW_SUFFIXES = {".thm", ".lrf", ".lrv", ".scr"}
+MARK_SUFFIXES = {".mrk"}
 # Where systems and storage boxes keep deleted files and previews. Names that start with a dot are passed over too.
 SYSTEM_FOLDERS = {
     "$recycle.bin", "recycler", "#recycle", "@recycle", "#snapshot", "@recently-snapshot", "@eadir", "__macosx",
@@ -28,6 +29,7 @@ class Listing:
     raws: list[Path] = field(default_factory=list)
     videos: list[Path] = field(default_factory=list)
     previews: list[Path] = field(default_factory=list)
+    marks: list[Path] = field(default_factory=list)  # the positions that an RTK drone logs
     closed: list[Path] = field(default_factory=list)  # folders that could not be listed
 
     def name(self, path: Path) -> str:
@@ -40,6 +42,7 @@ class Listing:
             (RAW_SUFFIXES, self.raws),
             (VIDEO_SUFFIXES, self.videos),
             (PREVIEW_SUFFIXES, self.previews),
+            (MARK_SUFFIXES, self.marks),
         ):
             if path.suffix.lower() in suffixes:
                 paths.append(path)

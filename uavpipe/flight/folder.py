@@ -1,7 +1,7 @@
 """Reading a flight: each shot once, and a reason for each one that cannot be used."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,23 +11,21 @@ from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight import pose_tags, twins, vendors
 from uavpipe.flight.files import Listing, list_flight
 from uavpipe.flight.lens_tags import read_lens
-from uavpipe.flight.photo import Photo, Skipped
+from uavpipe.flight.photo import QUARTER_TURNS, Photo, Skipped
 from uavpipe.flight.picture import Picture, open_picture
+from uavpipe.flight.rtk import with_marks
 from uavpipe.flight.tags import Tags
-
-# Clockwise, by EXIF orientation. No camera sees in a mirror, so the tags of 2, 4, 5 and 7 are taken to describe the
-# stored picture once its left and right are swapped back.
-QUARTER_TURNS = {1: 0, 2: 0, 3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
 
 
 @dataclass(frozen=True)
 class Flight:
-    """Every list is sorted by name."""
+    """Every list but `notes` is sorted by name."""
 
     photos: list[Photo]
     skipped: list[Skipped]
     duplicates: dict[str, str]  # the name of an identical copy, to the name that was kept
     ignored: list[str]  # picture files left out on purpose: previews, and twins of a photo that was kept
+    notes: list[str] = field(default_factory=list)  # one line each, on MRK files that were or were not used
 
 
 def find_photos(folder: Path) -> list[Path]:
@@ -56,6 +54,7 @@ def read_photo(path: Path, name: str) -> Photo:
         rtk=pose_tags.has_rtk_fix(tags),
         kind=_kind(picture, tags),
         capture_id=tags.text(*vendors.CAPTURE_ID),
+        orientation=picture.orientation,
     )
 
 
@@ -78,7 +77,8 @@ def read_flight(folder: Path, map: Callable[..., Iterable[Any]] = map) -> Flight
     photos = [photo for photo in colour if photo.name not in ignored]
     if not photos:
         raise InputError(f"{folder}: no photo can be used. {skipped[0].name}: {skipped[0].reason}")
-    return Flight(photos, skipped, duplicates, sorted(ignored))
+    photos, notes = with_marks(photos, listing)
+    return Flight(photos, skipped, duplicates, sorted(ignored), notes)
 
 
 def _read_or_skip(path_and_name: tuple[Path, str]) -> Photo | Skipped:

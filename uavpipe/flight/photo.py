@@ -7,6 +7,11 @@ from typing import Literal
 
 from uavpipe.flight.camera import Attitude, Lens
 
+# Clockwise, by EXIF orientation. No camera sees in a mirror, so the tags of 2, 4, 5 and 7 are taken to describe the
+# stored picture once its left and right are swapped back.
+QUARTER_TURNS = {1: 0, 2: 0, 3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
+MIRRORED = {2, 4, 5, 7}
+
 
 @dataclass(frozen=True)
 class Photo:
@@ -27,6 +32,7 @@ class Photo:
     rtk: bool = False
     kind: Literal["colour", "thermal", "single-band"] = "colour"  # a flight keeps only colour photos
     capture_id: str = ""  # shared by the photos that a multispectral camera takes at once
+    orientation: int = 1  # EXIF's: how the stored picture, which other programs solve, lies to the upright one
 
 
 @dataclass(frozen=True)

@@ -85,8 +85,11 @@ def read_attitude(tags: Tags) -> Attitude | None:
         if yaw is None or pitch is None:
             continue
         attitude = Attitude(yaw, pitch, roll)
-        if not names.looks_down:
-            return attitude
-        right, down, ahead = attitude.camera_to_world.T
-        return Attitude.from_matrix(np.column_stack([right, -ahead, down]))
+        return looking_down(attitude) if names.looks_down else attitude
     return None
+
+
+def looking_down(aircraft: Attitude) -> Attitude:
+    """The attitude of a camera that is fixed to look down from an aircraft, with the top of the picture ahead."""
+    right, down, ahead = aircraft.camera_to_world.T
+    return Attitude.from_matrix(np.column_stack([right, -ahead, down]))
