@@ -11,6 +11,7 @@ from uavpipe.flight.camera import Attitude, Lens
 # stored picture once its left and right are swapped back.
 QUARTER_TURNS = {1: 0, 2: 0, 3: 2, 4: 2, 5: 3, 6: 1, 7: 1, 8: 3}
 MIRRORED = {2, 4, 5, 7}
+BATTERY_GAP_S = 90.0  # landing, changing the battery and climbing again take longer
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,8 @@ from uavpipe.flight.earth import to_ecef
 from uavpipe.flight.files import Listing
 from uavpipe.flight.mark_pairs import LEVER_M, pair_marks
 from uavpipe.flight.marks import Mark, read_marks
-from uavpipe.flight.photo import Photo
+from uavpipe.flight.photo import BATTERY_GAP_S, Photo
 from uavpipe.flight.relocation import relocate
-
-BATTERY_GAP_S = 90.0  # landing, changing the battery and climbing again take longer
 
 
 def with_marks(photos: list[Photo], listing: Listing) -> tuple[list[Photo], list[str]]:
