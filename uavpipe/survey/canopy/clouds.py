@@ -13,6 +13,7 @@ from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Floats
 from uavpipe.flight.pixels import Pixels, read_rgb
 from uavpipe.survey.bundle import Bundle
+from uavpipe.survey.canopy.disparity import Grade
 from uavpipe.survey.canopy.grid import Plane
 from uavpipe.survey.canopy.pairs import choose_pairs
 from uavpipe.survey.canopy.stereo import Eye, match
@@ -22,15 +23,17 @@ from uavpipe.survey.work import Arrays, Key, Work
 
 VERSION = 2
 PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
-PICTURE_PX = (450, 900)  # the least long side: the first where it resolves FINE_PIXEL_M, else the second
+PICTURE_PX = (500, 800)  # the long side: the first where it resolves FINE_PIXEL_M, else the second
 FINE_PIXEL_M = 0.04
 CELLS_M = (0.1, 0.15, 0.2, 0.3, 0.5, 1.0)
-MIN_CELL_PX = 2.5
+MIN_CELL_PX = 2.2
 # Crowns are looked for above the tie points by the greater of a height and a share of the range, but no nearer to the
 # lens than another share.
 TALLEST_M, TALLEST_SHARE, NEAREST_SHARE = 7.0, 0.45, 0.3
 FARTHEST_SHARE = 1.25
 MAX_ERROR_CELLS = 4.0  # for a pixel of mismatch; matches are good to about a quarter of one
+# What a match counts for, by its grade. Foliage is hard to match, and anything else that is not sure is likely wrong.
+GRADE_VOTES, BARE_VOTE_SHARE = np.array([0, 0.7, 1, 1]), 0.25
 DARK_LEVEL = 12.0  # of 255: added before ratios are taken, so that noise in black shade is not colour or texture
 MIN_GREENNESS = 0.05  # (2G - R - B) / (R + G + B): soil and paving are near 0, grey-green leaves near 0.15
 MIN_LEAF_CONTRAST = 0.07  # in log brightness: lit leaves lie beside deep shade, and paint and roofing are even
@@ -62,7 +65,7 @@ class _Run:
 
 
 def resolution(bundle: Bundle) -> tuple[int, float]:
-    """The pictures' least long side in pixels, and the cell in metres, that suit the photos' range."""
+    """The pictures' long side in pixels, and the cell in metres, that suit the photos' range."""
     lenses = [shot.camera.lens for shot in bundle.shots]
     depths_m = [np.median(_tie_depths_m(bundle, shot)) for shot in bundle.shots]
     span_m = np.median(np.multiply(depths_m, [max(lens.width, lens.height) / lens.focal_px for lens in lenses]))
@@ -98,8 +101,8 @@ def _search_depths_m(bundle: Bundle, shot: Shot) -> tuple[float, float]:
 def _canopy_voxels(run: _Run) -> Arrays:
     @cache
     def eye(shot: Shot) -> Eye:
-        halvings = int(np.log2(max(shot.photo.width, shot.photo.height, run.picture_px) / run.picture_px))
-        return Eye(shot.camera, read_rgb(shot.photo.path, 0.5**halvings))
+        scale = min(run.picture_px / max(shot.photo.width, shot.photo.height), 1)
+        return Eye(shot.camera, read_rgb(shot.photo.path, scale))
 
     clouds = []
     for pair in run.pairs:
@@ -107,7 +110,9 @@ def _canopy_voxels(run: _Run) -> Arrays:
         sharp = points.error_m < MAX_ERROR_CELLS * run.cell_m
         x, y = points.pixels_xy[sharp].T
         leafiness = _leafiness(eye(pair.first).image_rgb)[y, x]
-        clouds.append(Voxels.of(points.xyz_m[sharp] / run.cell_m, points.sure[sharp], leafiness))
+        grade = points.grade[sharp]
+        votes = np.where(grade == Grade.SURE, 1, GRADE_VOTES[grade] * np.maximum(leafiness, BARE_VOTE_SHARE))
+        clouds.append(Voxels.of(points.xyz_m[sharp] / run.cell_m, votes, grade == Grade.SURE, leafiness))
     return Voxels.joined(clouds).arrays
 
 

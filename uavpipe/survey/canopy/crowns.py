@@ -20,12 +20,16 @@ Labels = NDArray[np.int32]
 MIN_HEIGHT_M = 0.7  # a young tree of 1 m is measured a little low
 MIN_RADIUS_M = 0.2  # narrower things are posts, wires and the edges of banks
 MIN_RIM_SHARE = 0.2  # of a tree's height: what is lower beside it is undergrowth
+BANK_M = 0.3  # a crown stands clear of the highest ground within this distance, and weeds on a riser do not
 SMOOTHING_M = 0.2  # evens out single shoots
-# Two summits are two trees if the dip between them, in height and in the crown's half width together, is this share
-# of the lesser one's height.
+RIM_M = 1.0  # within about this distance of the canopy's edge, its outline counts towards the relief as height does
+# Two summits are two trees if the relief dips between them by a share of the lesser one's height, or if they are
+# farther apart than a multiple of the canopy's half width between them: a crown is round, and a row is not.
 MIN_DIP_SHARE = 0.16
-MIN_SPACING_SHARE = 0.45  # of the greater one's height: nearer summits are limbs of one tree
-MAX_SPAN_SHARE = 2.5  # of the same: summits farther apart are never one tree, so that a hedge falls into lengths
+MIN_STRETCH = 1.7
+MIN_GIRTH_SHARE = 0.5  # of the greater one's half width: a narrower lobe with no dip is a limb
+MIN_SPACING_SHARE = 0.35  # of the greater one's height: nearer summits are always one tree
+MAX_SPAN_SHARE = 1.5  # of the same: farther ones never are, so that closed canopy falls into pieces
 LEAFY, NOT_LEAFY = 0.65, 0.3  # between these, or without colour, the shape decides
 FLAT_M = 0.02  # a roof departs less than this from the mean of the cells around
 MAX_FLAT_SHARE = 0.5
@@ -41,15 +45,17 @@ class Crown:
 def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
     """In a sheet of a `Surface`'s bands."""
     ground_m, top_m, leafiness = sheet.bands
-    height_m = np.nan_to_num(top_m - ground_m)
+    bank_m = cv2.dilate(np.nan_to_num(ground_m, nan=-np.inf), disc(round(BANK_M / cell_m)))
+    clear_m = np.nan_to_num(top_m - bank_m)
     kernel = disc(max(round(MIN_RADIUS_M / cell_m), 1))
-    canopy = cv2.morphologyEx((height_m > STANDING_M).astype(np.uint8), cv2.MORPH_OPEN, kernel) > 0
+    canopy = cv2.morphologyEx((clear_m > STANDING_M).astype(np.uint8), cv2.MORPH_OPEN, kernel) > 0
     if not canopy.any():
         return []
     sigma = max(SMOOTHING_M / cell_m, 1)
     smooth_m = blurred(np.where(canopy, top_m, np.nan), sigma)
-    relief_m = np.where(canopy, smooth_m + blurred(depth_inside(canopy), sigma) * cell_m, np.nanmin(ground_m) - 1)
-    labels, summits = _split(relief_m, np.where(canopy, smooth_m - ground_m, 0), canopy, cell_m)
+    girth_m = blurred(depth_inside(canopy), sigma) * cell_m
+    relief_m = np.where(canopy, smooth_m + RIM_M * np.tanh(girth_m / RIM_M), np.nanmin(ground_m) - 1)
+    labels, summits = _split(relief_m, np.where(canopy, smooth_m - ground_m, 0), girth_m, canopy, cell_m)
     flat = np.abs(top_m - blurred(top_m, 1)) < FLAT_M
     crowns = []
     for number, window in enumerate(ndimage.find_objects(labels), 1):
@@ -57,8 +63,8 @@ def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
             continue
         piece = labels[window] == number
         tall_m = _height_m(top_m[window][piece], ground_m[window][piece])
-        piece &= height_m[window] > MIN_RIM_SHARE * tall_m
-        if tall_m < MIN_HEIGHT_M or piece.sum() < kernel.sum():
+        piece &= clear_m[window] > MIN_RIM_SHARE * tall_m
+        if piece.sum() < kernel.sum() or clear_m[window][piece].max() < MIN_HEIGHT_M:
             continue
         if _is_foliage(leafiness[window][piece], flat[window][piece]) and (ring := _outline(piece)) is not None:
             ring_m = (ring + sheet.corner_ij + (window[1].start, window[0].start)) * cell_m
@@ -77,13 +83,13 @@ def _is_foliage(leafiness: Plane, flat: Mask) -> bool:
     return bool(score > LEAFY or (score > NOT_LEAFY and flat.mean() < MAX_FLAT_SHARE))
 
 
-def _split(relief_m: Plane, height_m: Plane, canopy: Mask, cell_m: float) -> tuple[Labels, Cells]:
+def _split(relief_m: Plane, height_m: Plane, girth_m: Plane, canopy: Mask, cell_m: float) -> tuple[Labels, Cells]:
     """Each crown's cells, and by label the row and column of its summit."""
     peaks = label(local_maxima(relief_m) & canopy)
     basins = watershed(-relief_m, peaks, mask=canopy)
     summits = np.zeros((peaks.max() + 1, 2), np.int64)
     summits[peaks[peaks > 0]] = np.argwhere(peaks)
-    peak_m, tall_m = relief_m[tuple(summits.T)], height_m[tuple(summits.T)]
+    peak_m, tall_m, wide_m = (plane[tuple(summits.T)] for plane in (relief_m, height_m, girth_m))
     owner = np.arange(len(summits))
 
     def root(basin: int) -> int:
@@ -91,26 +97,29 @@ def _split(relief_m: Plane, height_m: Plane, canopy: Mask, cell_m: float) -> tup
             basin = owner[basin]
         return basin
 
-    for first, second, pass_m in _passes(basins, relief_m):
+    for first, second, pass_m, neck_m in _passes(basins, relief_m, girth_m):
         lesser, greater = sorted((root(first), root(second)), key=lambda basin: peak_m[basin])
         apart_m = np.hypot(*(summits[lesser] - summits[greater])) * cell_m
-        shallow = peak_m[lesser] - pass_m < MIN_DIP_SHARE * tall_m[lesser]
-        if apart_m < (MAX_SPAN_SHARE if shallow else MIN_SPACING_SHARE) * tall_m[greater]:
+        dips = peak_m[lesser] - pass_m > MIN_DIP_SHARE * tall_m[lesser]
+        stretches = apart_m > MIN_STRETCH * neck_m and wide_m[lesser] > MIN_GIRTH_SHARE * wide_m[greater]
+        if apart_m < (MIN_SPACING_SHARE if dips or stretches else MAX_SPAN_SHARE) * tall_m[greater]:
             owner[lesser] = greater
     return np.array([root(basin) for basin in range(len(owner))], np.int32)[basins], summits
 
 
-def _passes(basins: Labels, relief_m: Plane) -> list[tuple[int, int, float]]:
-    """Each two basins that touch, with the highest point of their border; the highest first."""
+def _passes(basins: Labels, relief_m: Plane, girth_m: Plane) -> list[tuple[int, int, float, float]]:
+    """Each two basins that touch, with the relief and girth at the top of their border; the highest first."""
     found = []
     for here, there in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):
         border = (basins[here] != basins[there]) & (basins[here] > 0) & (basins[there] > 0)
         sides = np.sort([basins[here][border], basins[there][border]], axis=0)
-        found.append(np.column_stack([*sides, np.minimum(relief_m[here], relief_m[there])[border]]))
+        found.append(
+            np.column_stack([*sides, np.minimum(relief_m[here], relief_m[there])[border], girth_m[here][border]])
+        )
     passes = np.concatenate(found)
     passes = passes[np.argsort(-passes[:, 2], kind="stable")]
     highest = np.sort(np.unique(passes[:, :2], axis=0, return_index=True)[1])
-    return [(int(first), int(second), float(pass_m)) for first, second, pass_m in passes[highest]]
+    return [(int(first), int(second), pass_m, neck_m) for first, second, pass_m, neck_m in passes[highest]]
 
 
 def _outline(piece: Mask) -> NDArray[np.float64] | None:

@@ -22,6 +22,7 @@ TREND_CELLS = 32  # the distance over which the ground's slope is taken
 STANDING_M = 0.4  # what is lower is weeds, clods and noise
 GAP_CELLS = 12  # the radius of the widest opening in the heights that is bridged, unless they enclose it
 PIT_CELLS = 2  # the radius of the widest hole through a crown that is filled
+TALL_CROWNS_M, PIT_SHARE = (4.0, 8.0), 0.12  # in crowns taller than these, the radius is this share of the height
 
 
 def ground_and_top(low_m: Plane, high_m: Plane, leafiness: Plane, cell_m: float) -> tuple[Plane, Plane]:
@@ -29,7 +30,7 @@ def ground_and_top(low_m: Plane, high_m: Plane, leafiness: Plane, cell_m: float)
     low_m = low_m if np.isfinite(low_m).any() else high_m
     datum_m = np.nanmedian(low_m)  # float32 sums of altitudes would lose centimetres
     ground_m = _ground(median(low_m - datum_m, 3), leafiness, cell_m)
-    top_m = _top(np.fmax(high_m, low_m) - datum_m, ground_m)
+    top_m = _top(np.fmax(high_m, low_m) - datum_m, ground_m, cell_m)
     return np.where(np.isnan(top_m), top_m, ground_m + datum_m), top_m + datum_m
 
 
@@ -114,7 +115,7 @@ def _trend(heights_m: Plane) -> Plane:
     return np.asarray(height + east * x + north * y, np.float32)
 
 
-def _top(high_m: Plane, ground_m: Plane) -> Plane:
+def _top(high_m: Plane, ground_m: Plane, cell_m: float) -> Plane:
     high_m = np.where(high_m < ground_m - STANDING_M, np.float32(np.nan), high_m)  # mismatches
     known = np.isfinite(high_m)
     seen = ndimage.binary_fill_holes(closed(known, GAP_CELLS))
@@ -123,6 +124,10 @@ def _top(high_m: Plane, ground_m: Plane) -> Plane:
     top_m = np.fmax(high_m, ground_m)
     if standing.any():
         likely = filled(np.where(known, standing, np.nan).astype(np.float32)) > 0.5
+        likely &= ndimage.binary_fill_holes(closed(standing, GAP_CELLS))
         crowns_m = filled(np.where(standing, high_m, np.float32(np.nan)))
-        top_m = np.where(closed(likely, PIT_CELLS), np.maximum(crowns_m, ground_m), top_m)
+        covered = closed(likely, PIT_CELLS)
+        for height_m in TALL_CROWNS_M:
+            covered |= closed(likely & (crowns_m - ground_m > height_m), PIT_SHARE * height_m / cell_m)
+        top_m = np.where(covered, np.maximum(crowns_m, ground_m), top_m)
     return np.where(seen, top_m, np.float32(np.nan))

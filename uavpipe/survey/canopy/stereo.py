@@ -1,4 +1,4 @@
-"""Points from one pair of photos, by semi-global matching.
+"""Points from one pair of photos.
 
 Both pictures are redrawn in angles about the line between the cameras: a row is a plane through that line, and a column
 an angle from it. Unlike a flat rectification, this holds for cameras that converge or fly towards what they see.
@@ -14,19 +14,13 @@ from numpy.typing import NDArray
 
 from uavpipe.flight.camera import Camera, Floats
 from uavpipe.flight.pixels import Pixels
-from uavpipe.survey.canopy.grid import Mask, Plane
+from uavpipe.survey.canopy.disparity import disparities
+from uavpipe.survey.canopy.grid import Plane
 
 MESH_PX = 8  # the redrawing is computed at this spacing, and interpolated
 MIN_BASELINE_ANGLE_RAD = 0.25  # nearer to the line of flight than this, there is too little parallax
 MAX_DISPARITIES = 304  # a pair that needs more is matched at a coarser scale
 MAX_STRETCH = 1.5  # of the picture's long side: the most rows or columns
-BLOCK_PX = 5
-# Islands of even disparity. The smallest are mismatches. Middling ones are sprays of leaves or mismatches, and count
-# only where other pairs agree. Large ones are sure.
-SPECKLE_PX, SURE_PX = 30, 600
-CHECK_PX = 5  # the window in which a match is checked by correlation
-MIN_CORRELATION = 0.55
-NOISE_LEVEL = 1.5  # of 255: sky and burnt-out paint vary by less, and so fail the check
 STRIDE_PX = 2
 
 
@@ -49,7 +43,7 @@ class Points:
     xyz_m: Floats  # N by 3
     error_m: Floats  # how far each would move for one pixel of mismatch
     pixels_xy: NDArray[np.intp]  # N by 2, in the first reduced picture
-    sure: Mask
+    grade: NDArray[np.uint8]
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,20 +69,18 @@ def match(first: Eye, second: Eye, near_m: float, far_m: float) -> Points:
     """The points that both show, looked for between two distances along the first camera's axis."""
     chart = _chart(first, second.camera, near_m, far_m)
     if chart is None:
-        return Points(np.empty((0, 3)), np.empty(0), np.empty((0, 2), np.intp), np.empty(0, bool))
+        return Points(np.empty((0, 3)), np.empty(0), np.empty((0, 2), np.intp), np.empty(0, np.uint8))
     left, left_xy = _redraw(first, chart, 0.0)
     right, _ = _redraw(second, chart, chart.least_parallax_rad / chart.step_rad)
-    disparity = _disparity(left, right, chart.disparities)
-    confirmed = _confirmed(left, right, disparity)
-    row, column = np.argwhere(confirmed[::STRIDE_PX, ::STRIDE_PX]).T * STRIDE_PX
+    disparity, grade = disparities(left, right, chart.disparities)
+    row, column = np.argwhere(grade[::STRIDE_PX, ::STRIDE_PX]).T * STRIDE_PX
     parallax = np.maximum(chart.least_parallax_rad + disparity[row, column] * chart.step_rad, chart.step_rad / 16)
     along = chart.first_column_rad + (column - chart.disparities) * chart.step_rad
     baseline_m = np.linalg.norm(second.camera.position_m - first.camera.position_m)
     range_m = baseline_m * np.cos(along - parallax) / np.sin(parallax)
     xyz_m = first.camera.position_m + chart.rays(row, column - chart.disparities) * range_m[:, None]
     error_m = np.abs(range_m * chart.step_rad / np.sin(parallax))
-    islands = cv2.filterSpeckles((disparity * confirmed * 16).astype(np.int16), 0, SURE_PX, 16)[0]
-    return Points(xyz_m, error_m, left_xy[row, column].astype(np.intp), islands[row, column] > 0)
+    return Points(xyz_m, error_m, left_xy[row, column].astype(np.intp), grade[row, column])
 
 
 def _chart(first: Eye, second: Camera, near_m: float, far_m: float) -> _Chart | None:
@@ -117,8 +109,8 @@ def _chart(first: Eye, second: Camera, near_m: float, far_m: float) -> _Chart | 
         np.ptp(parallax) / MAX_DISPARITIES,
         max(np.ptp(rows), np.ptp(columns)) / (MAX_STRETCH * max(first.image_rgb.shape)),
     )
-    height, width, disparities = (int(np.ptp(angles) / step_rad / 16 + 1) * 16 for angles in (rows, columns, parallax))
-    return _Chart(axes, rows.min(), columns.min(), step_rad, height, width, parallax.min(), disparities)
+    height, width, most_px = (int(np.ptp(angles) / step_rad / 16 + 1) * 16 for angles in (rows, columns, parallax))
+    return _Chart(axes, rows.min(), columns.min(), step_rad, height, width, parallax.min(), most_px)
 
 
 def _redraw(eye: Eye, chart: _Chart, shift_px: float) -> tuple[Pixels, Plane]:
@@ -135,35 +127,5 @@ def _redraw(eye: Eye, chart: _Chart, shift_px: float) -> tuple[Pixels, Plane]:
     grey = np.maximum(cv2.cvtColor(eye.image_rgb, cv2.COLOR_RGB2GRAY), 1)
     coarseness = chart.step_rad * eye.camera.lens.focal_px * eye.scale
     grey = cv2.GaussianBlur(grey, (0, 0), 0.5 * coarseness)
-    return np.asarray(cv2.remap(grey, places, None, cv2.INTER_LINEAR), np.uint8), places
-
-
-def _disparity(left: Pixels, right: Pixels, disparities: int) -> Plane:
-    """In pixels; negative where there is none."""
-    matcher = cv2.StereoSGBM.create(
-        numDisparities=disparities,
-        blockSize=BLOCK_PX,
-        P1=12 * BLOCK_PX**2,
-        P2=80 * BLOCK_PX**2,
-        disp12MaxDiff=1,
-        preFilterCap=31,
-        uniquenessRatio=2,
-        speckleWindowSize=SPECKLE_PX,
-        speckleRange=2,
-        mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
-    )
-    return np.asarray(matcher.compute(left, right), np.float32) / 16
-
-
-def _confirmed(left: Pixels, right: Pixels, disparity: Plane) -> Mask:
-    """Where the two pictures look alike once laid on each other. The matcher also fills sky and hidden ground."""
-    row, column = np.indices(left.shape, np.float32)
-    laid = cv2.remap(right, column - disparity, row, cv2.INTER_LINEAR)
-    window = (CHECK_PX, CHECK_PX)
-    inside = cv2.erode(np.minimum(left, laid), np.ones(window, np.uint8)) > 0
-    a, b = left.astype(np.float32), laid.astype(np.float32)
-    mean_a, mean_b = cv2.blur(a, window), cv2.blur(b, window)
-    spread_a, spread_b = cv2.blur(a * a, window) - mean_a**2, cv2.blur(b * b, window) - mean_b**2
-    shared = cv2.blur(a * b, window) - mean_a * mean_b
-    correlation = shared / np.sqrt((spread_a + NOISE_LEVEL**2) * (spread_b + NOISE_LEVEL**2))
-    return np.asarray(inside & (disparity > 0) & (correlation > MIN_CORRELATION))
+    inside = cv2.inRange(places, (0, 0), (grey.shape[1] - 1, grey.shape[0] - 1))
+    return np.asarray(cv2.remap(grey, places, None, cv2.INTER_LINEAR) & inside, np.uint8), places

@@ -13,13 +13,13 @@ from uavpipe.flight.camera import Floats
 from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Mask, Plane, Sheet
 from uavpipe.survey.work import Arrays
 
-REACH_CELLS = 3  # how far the voxels around a block bear on it
+REACH_CELLS = 6  # how far the voxels around a block bear on it
 # Support is the votes in the 27 voxels around one. A surface that one pair saw whole gives 9 to 18.
-MIN_SUPPORT = 5.0
-DOUBTFUL_VOTE = 0.35  # what a match that is not sure adds to it
-# Of the best support nearby. A mismatch is one pair's alone, and what is real is seen by most pairs that see the place.
-# The share is less for the top, because the ground under a crown's rim is matched more often than the rim.
-MIN_LOW_SHARE, MIN_HIGH_SHARE = 0.2, 0.08
+MIN_SUPPORT = 4.0
+# Shares of the best support nearby: a mismatch is one pair's alone, and what is real is seen by most pairs that see the
+# place. The share of the column's best is small, because the ground under a crown's rim is matched more often than it.
+MIN_LOW_SHARE, MIN_HIGH_SHARE, MIN_NEARBY_SHARE = 0.2, 0.04, 0.2
+NEARBY_CELLS = 2  # the side of the cubes, three by three by three of which are nearby
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,18 +27,19 @@ class Voxels:
     """Parallel arrays, sorted by place. A voxel is one cell wide and one high."""
 
     ijk: NDArray[np.int32]  # N by 3
-    votes: Plane  # how many pairs have a point in it
+    votes: Plane  # up to one from each pair that has a point in it
     sure: Plane  # the share of those points that were sure matches
     rise: Plane  # the points' mean height above its floor, in cells
     leafiness: Plane
 
     @classmethod
-    def of(cls, points_cells: Floats, sure: Mask, leafiness: Plane) -> Voxels:
-        """One vote for each voxel that holds any of N by 3 points."""
+    def of(cls, points_cells: Floats, votes: Floats, sure: Mask, leafiness: Plane) -> Voxels:
+        """From one pair's N by 3 points. A voxel has the mean of its points' votes."""
         ijk = np.floor(points_cells).astype(np.int32)
         rise = (points_cells[:, 2] - ijk[:, 2]).astype(np.float32)
-        voxels = cls.joined([cls(ijk, np.ones_like(rise), sure.astype(np.float32), rise, leafiness)])
-        return replace(voxels, votes=np.ones_like(voxels.votes))
+        voxels = cls.joined([cls(ijk, votes.astype(np.float32), sure.astype(np.float32), rise, leafiness)])
+        points = np.unique(_codes(ijk)[0], return_counts=True)[1]
+        return replace(voxels, votes=voxels.votes / points.astype(np.float32))
 
     @classmethod
     def joined(cls, parts: Sequence[Voxels]) -> Voxels:
@@ -76,30 +77,43 @@ class Voxels:
         weights = self.votes[firm] * (self.ijk[firm, 2] <= self.ijk[firm[first], 2][column] + 2)
         bands[0, cells] = np.bincount(column, weights * heights_m[firm]) / np.bincount(column, weights)
 
-        downwards = self._believed(self.votes * np.maximum(self.sure, DOUBTFUL_VOTE), cell, MIN_HIGH_SHARE)[::-1]
+        downwards = self._believed(self.votes, cell, MIN_HIGH_SHARE)[::-1]
         cells, first = np.unique(cell[downwards], return_index=True)
         bands[1:, cells] = heights_m[downwards[first]], self.leafiness[downwards[first]]
         return Sheet(block_ij - REACH_CELLS, bands.reshape(3, side, side)).block(block_ij)
 
     def _believed(self, votes: Plane, cell: Cells, min_share: float) -> Cells:
         """The numbers of the voxels that have enough support."""
-        codes, (east, north) = _codes(self.ijk)
+        codes, columns = _codes(self.ijk)
         running = np.append(0, np.cumsum(votes, dtype=np.float64))
         support = np.zeros(len(codes))
-        for step in (i * east + j * north for i in (-1, 0, 1) for j in (-1, 0, 1)):
+        for step in columns:
             support += running[np.searchsorted(codes, codes + step + 2)]
             support -= running[np.searchsorted(codes, codes + step - 1)]
         best = np.zeros((BLOCK_CELLS + 2 * REACH_CELLS,) * 2)
         np.maximum.at(best.ravel(), cell, support)
         needed = np.maximum(MIN_SUPPORT, min_share * ndimage.maximum_filter(best, 3).ravel()[cell])
-        return np.flatnonzero((support >= needed) & (votes > 0))
+        kept = np.flatnonzero((support >= needed) & (votes > 0))
+        return kept[support[kept] >= MIN_NEARBY_SHARE * _best_nearby(self.ijk[kept], support[kept])]
 
 
-def _codes(ijk: NDArray[np.int32]) -> tuple[Cells, tuple[int, int]]:
-    """Numbers that sort as the places do, and what a step east and a step north add to them. A step up adds one."""
+def _best_nearby(ijk: NDArray[np.int32], support: Floats) -> Floats:
+    codes, columns = _codes(ijk // NEARBY_CELLS)
+    cubes, cube = np.unique(codes, return_inverse=True)
+    own = np.zeros(len(cubes))
+    np.maximum.at(own, cube, support)
+    best = own
+    for step in (column + up for column in columns for up in (-1, 0, 1)):
+        other = np.searchsorted(cubes, cubes + step) % max(len(cubes), 1)
+        best = np.maximum(best, own[other] * (cubes[other] == cubes + step))
+    return best[cube]
+
+
+def _codes(ijk: NDArray[np.int32]) -> tuple[Cells, list[int]]:
+    """Numbers that sort as the places do, and what leads to each of the nine columns around. A step up adds one."""
     if not len(ijk):
-        return np.empty(0, np.int64), (0, 0)
+        return np.empty(0, np.int64), []
     i, j, k = (axis.astype(np.int64) - axis.min() for axis in ijk.T)
     north = int(k.max()) + 3
     east = north * (int(j.max()) + 3)
-    return i * east + j * north + k, (east, north)
+    return i * east + j * north + k, [across * east + along * north for across in (-1, 0, 1) for along in (-1, 0, 1)]
