@@ -138,13 +138,13 @@ def whole(*shape, **more):
 
 CASES = {
     "12 trees amid 1,000": Case(),
-    "The same, loose": Case(loose=True),
+    "12 trees amid 1,000, loose": Case(loose=True),
     "60 trees amid 1,000": Case(flown=(6, 10)),
-    "The same, a tenth of the places empty": Case(flown=(6, 10), gaps=0.1),
+    "60 trees amid 1,000, a tenth of the places empty": Case(flown=(6, 10), gaps=0.1),
     "12 trees in a corner of 1,000": Case(first=(0, 0), bare_m=4.0),
     "12 trees, 4 of them past the edge of the map": Case(first=(9, 16), unmapped_rows=10),
     "A whole plot of 12": whole(3, 4),
-    "The same, loose ": whole(3, 4, loose=True),
+    "A whole plot of 12, loose": whole(3, 4, loose=True),
     "A whole plot of 8, loose": whole(2, 4, loose=True),
     "A whole row of 5, loose": whole(1, 5, loose=True),
     "RTK, 12 trees amid 1,000": Case(off_m=(0, 0.2), rtk=True),

@@ -23,3 +23,15 @@ def test_ids_run_along_the_rows(angle_deg):
 def test_in_a_square_planting_ids_run_along_the_longer_rows(seed):
     spots_m = lattice(2, 4) * (1, 0.66) + np.random.default_rng(seed).normal(0, 0.1, (8, 2))
     assert (np.diff(row_order(spots_m).reshape(2, 4) // 4, axis=1) == 0).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ids_follow_curved_terraces_across_gaps(seed):
+    rng = np.random.default_rng(seed)
+    cells = np.array([(row, tree) for row in range(5) for tree in range(20 + 4 * row) if rng.random() > 0.08])
+    radii_m = 20 + 4.0 * cells[:, 0]
+    spots = radii_m * np.exp(1j * (2.8 * cells[:, 1] / radii_m + seed))
+    spots_m = np.column_stack([spots.real, spots.imag]) + rng.normal(0, 0.12, cells.shape)
+    steps = np.diff(cells[row_order(spots_m)], axis=0)
+    assert np.abs(steps[steps[:, 0] != 0, 0]).tolist() == [1] * 4
+    assert np.abs(steps[steps[:, 0] == 0, 1]).max() <= 4

@@ -28,7 +28,7 @@ def orchard(crs="EPSG:4326"):
 
 
 def assert_is_orchard(trees):
-    assert list(trees) == ["tree_id", "block", "height_m", "geometry"]
+    assert list(trees) == ["tree_id", "block", "height_m", "exclude", "hedge", "geometry"]
     assert trees.crs.to_epsg() == 4326
     assert trees.tree_id.tolist() == ["007", "油茶2"]
     assert trees.block.fillna("none").tolist() == ["东坡", "none"]
@@ -212,7 +212,7 @@ def test_x_and_y_need_their_crs(tmp_path):
         ("tree_id,lon,lat\na,113,1,28,5", "row 2: 5 cells"),
         ('tree_id,lon,lat,note\na,1,2,"big\nb,1,3,', "row 2: a quote"),
         ("tree_id,lon,lat,height_m\na,1,2,250", "row 2: no tree is 250 m"),
-        ('tree_id,wkt\na,"LINESTRING (1 1, 2 2)"', "row 2: a tree is one point or an outline, not LineString"),
+        ('tree_id,wkt\na,"LINESTRING (1 1, 1 1)"', "row 2: the line has no length"),
         ('tree_id,wkt\na,"MULTIPOINT (1 1, 2 2)"', "several points"),
         ('tree_id,wkt\na,"POLYGON ((1 1, 2 2, 3 3, 1 1))"', "no area"),
         ("tree_id,wkt\na,POINT EMPTY", "row 2: the position is missing"),

@@ -1,5 +1,7 @@
-"""The grower's tree map: ids with points or crown outlines."""
+"""The grower's tree map: ids with points, crown outlines or row lines."""
 
+import re
+import unicodedata
 from pathlib import Path
 
 import geopandas as gpd
@@ -10,8 +12,10 @@ import shapely
 from numpy.typing import NDArray
 
 from uavpipe.errors import InputError
+from uavpipe.survey.edits import is_result, mended_ids, without_stand_ins
 from uavpipe.survey.features import LONLAT, READERS, Features, read_features
-from uavpipe.survey.table import Table, read_table
+from uavpipe.survey.row_lines import cut_rows
+from uavpipe.survey.table import NO_VALUE, Table, read_table
 
 # Column names, as `column_key` spells them. Of the ids, each set is tried only if those before it are absent.
 _ID_KEYS = (
@@ -19,6 +23,9 @@ _ID_KEYS = (
     {"tree", "treeno", "treenr", "treenumber", "treename", "树号", "树编号"},
     {"id", "name", "编号", "名称"},
 )
+_ROW_KEYS = {"row", "rowid", "rowno", "rowname", "行", "行号"}  # The ids of a map that holds only lines.
+_HEDGE_KEYS = {"hedge"}
+_EXCLUDE_KEYS = {"exclude", "excluded", "排除"}
 _BLOCK_KEYS = {"block", "blockid", "blockname", "地块"}
 _HEIGHT_KEYS = {"heightm", "treeheight", "treeheightm", "树高", "树高m"}  # Receivers call altitude plain "height".
 _LON_KEYS = {"lon", "long", "lng", "longitude", "londeg", "longitudedeg", "经度"}
@@ -28,33 +35,45 @@ _Y_KEYS = {"y", "ym", "northing", "northingm", "north", "pointy", "ycoord"}
 _WKT_KEYS = {"wkt", "wktgeom", "geometry", "geom", "thegeom"}
 _HEADER_KEYS = set().union(*_ID_KEYS, _LON_KEYS, _LAT_KEYS, _X_KEYS, _Y_KEYS, _WKT_KEYS)
 
+# Spreadsheets write TRUE and FALSE in their own language, and Access writes -1 for true.
+_YES = {"1", "-1", "true", "t", "yes", "y", "x", "\u00d7", "✓", "✔", "√", "是", "wahr", "vrai", "verdadero"}
+_NO = {"0", "false", "f", "no", "n", "否", "falsch", "faux", "falso", *NO_VALUE}
+
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _MAX_HEIGHT_M = 120.0  # No tree is taller: such a value is in centimetres, or an altitude.
 _CRS_MARGIN_DEG = 6.0  # One UTM zone. Maps often run over the edge of their CRS's area, but not by more.
 
 
-def read_trees(path: Path, *, crs: str | None = None, encoding: str | None = None) -> gpd.GeoDataFrame:
-    """Read a tree map, with at least one tree, in the file's order and in EPSG:4326.
+def read_trees(
+    path: Path,
+    *,
+    crs: str | None = None,
+    encoding: str | None = None,
+    row_length_m: float | None = None,
+    row_width_m: float | None = None,
+) -> gpd.GeoDataFrame:
+    """Read a tree map, with at least one tree, in the file's order and in EPSG:4326. Row lines come back in lengths.
 
-    The columns are `tree_id` (unique text), `block` (text or NA), `height_m` (NaN if unknown) and `geometry`
-    (a valid 2D Point, Polygon or MultiPolygon). `attrs["source"]` is the file's name. `crs` and `encoding` are
-    the values of `--trees-crs` and `--encoding`.
+    The columns are `tree_id` (unique text), `block` (text or NA), `height_m` (NaN if unknown), `exclude` (bool),
+    `hedge` (the id of the row that a length is part of, or NA) and `geometry` (a valid 2D Point, Polygon or
+    MultiPolygon). `attrs["source"]` is the file's name. The keywords are the values of `--trees-crs`, `--encoding`,
+    `--row-length-m` and `--row-width-m`.
     """
     features = _read(path, crs, encoding)
     table = features.table
     if not table.rows:
         raise InputError(f"{path}: holds no trees; give a file with one row for each tree")
-    block = table.find(_BLOCK_KEYS)
-    blocks = [None] * len(table.rows) if block is None else [text or None for text in table.texts(block)]
-    trees = gpd.GeoDataFrame(
-        {
-            "tree_id": pd.array(_ids(table), dtype="string"),
-            "block": pd.array(blocks, dtype="string"),
-            "height_m": _heights_m(table),
-        },
-        geometry=_lonlat_shapes(features, _source_crs(features, crs)),
-        crs=LONLAT,
-    )
+    id_column = _id_column(table, features.shapes)
+    shapes = _lonlat_shapes(features, _source_crs(features, crs))
+    columns = {
+        "tree_id": pd.array(_ids(table, id_column, shapes), dtype="string"),
+        "block": _labels(table, _BLOCK_KEYS),
+        "height_m": _heights_m(table),
+        "exclude": _excluded(table),
+        "hedge": _labels(table, _HEDGE_KEYS if is_result(table) else set()),
+    }
+    trees = without_stand_ins(gpd.GeoDataFrame(columns, geometry=shapes, crs=LONLAT))
+    trees = cut_rows(trees, str(path), row_length_m, row_width_m)
     trees.attrs["source"] = path.name
     return trees
 
@@ -90,13 +109,18 @@ def _locate_rows(table: Table, crs: str | None) -> Features:
     )
 
 
-def _ids(table: Table) -> list[str]:
-    columns = (table.find(keys) for keys in _ID_KEYS)
+def _id_column(table: Table, shapes: list[shapely.Geometry | None]) -> int:
+    are_lines = (shapely.get_dimensions(shapes) == 1).all()
+    columns = (table.find(keys) for keys in (_ID_KEYS[0], _ROW_KEYS if are_lines else set(), *_ID_KEYS[1:]))
     column = next((column for column in columns if column is not None), None)
     if column is None:
         raise InputError(f"{table.path}: no tree ids among the columns {table.header}; name the ids' column tree_id")
+    return column
+
+
+def _ids(table: Table, column: int, shapes: gpd.GeoSeries) -> list[str]:
     first_rows: dict[str, int] = {}
-    for row, tree_id in enumerate(table.texts(column)):
+    for row, tree_id in enumerate(mended_ids(table.texts(column), shapes) if is_result(table) else table.texts(column)):
         if not tree_id:
             raise table.error(row, f"{table.header[column]!r} is empty; give the tree an id, or delete it")
         if (first := first_rows.setdefault(tree_id, row)) != row:
@@ -104,6 +128,25 @@ def _ids(table: Table) -> list[str]:
                 row, f"the id {tree_id!r} is also that of {table.places[first]}; give each tree its own tree_id"
             )
     return list(first_rows)
+
+
+def _cells(table: Table, keys: set[str]) -> list[str]:
+    """Those of a column that may be absent."""
+    column = table.find(keys)
+    return [""] * len(table.rows) if column is None else table.texts(column)
+
+
+def _labels(table: Table, keys: set[str]) -> pd.Series:
+    return pd.Series([text or None for text in _cells(table, keys)], dtype="string")
+
+
+def _excluded(table: Table) -> NDArray[np.bool_]:
+    cells = _cells(table, _EXCLUDE_KEYS)
+    words = [re.sub(r"[.,]0+$", "", unicodedata.normalize("NFKC", cell).casefold()) for cell in cells]
+    for row, word in enumerate(words):
+        if word not in _YES and word not in _NO:
+            raise table.error(row, f"'exclude' is {cells[row]!r}; write 1 to leave the tree out, or 0 or nothing")
+    return np.array([word in _YES for word in words])
 
 
 def _heights_m(table: Table) -> NDArray[np.float64]:
@@ -155,16 +198,20 @@ def _lonlat_shapes(features: Features, crs: pyproj.CRS) -> gpd.GeoSeries:
 
 
 def _tree_shape(table: Table, row: int, shape: shapely.Geometry | None) -> shapely.Geometry:
-    """Return one point, or a valid outline, in 2D."""
+    """Return one point, a valid outline, or the lines of a row, in 2D."""
     if shape is None or shape.is_empty or not np.isfinite(shapely.get_coordinates(shape)).all():
         raise table.error(row, "the position is missing or unreadable; give the tree a point or outline, or delete it")
     parts = shapely.get_parts(shapely.get_parts(shapely.force_2d(shape)))
     kinds = {part.geom_type for part in parts}
     if kinds == {"Point"} and len(parts) == 1:
         return parts[0]
+    if kinds == {"LineString"}:
+        if not shapely.length(parts).any():
+            raise table.error(row, "the line has no length; redraw it, or make it a point")
+        return shapely.MultiLineString(list(parts[shapely.length(parts) > 0]))
     if kinds != {"Polygon"}:
         found = "several points" if kinds == {"Point"} else " and ".join(sorted(kinds))
-        raise table.error(row, f"a tree is one point or an outline, not {found}; redraw or delete it")
+        raise table.error(row, f"a tree is one point or an outline, and a row a line, not {found}; redraw or delete it")
     outline = parts[0] if len(parts) == 1 else shapely.MultiPolygon(list(parts))
     if not outline.is_valid:
         outline = shapely.make_valid(outline, method="structure", keep_collapsed=False)

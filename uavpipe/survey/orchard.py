@@ -81,7 +81,11 @@ def _mapped_trees(
 ) -> tuple[gpd.GeoDataFrame, Geometries]:
     """The map with what the groups found at its trees, and the crowns that are none of the crop's."""
     mapped, heights_m = inventory.geometry.to_numpy(), inventory.height_m.to_numpy(float, na_value=np.nan).copy()
-    index, found, strays = shapely.STRtree(mapped), np.full(len(mapped), None, object), [np.empty(0, object)]
+    index, found, strays = (
+        shapely.STRtree(shapely.centroid(mapped)),
+        np.full(len(mapped), None, object),
+        [np.empty(0, object)],
+    )
     for number, each in placed.items():
         group, crowns = groups[number], each.fit.moved(groups[number].crowns)
         parts = share_out(crowns, each.trees, mapped, index)

@@ -21,7 +21,7 @@ def share_out(
 ) -> dict[int, tuple[int, shapely.Geometry]]:
     """By row of the map, the crown found at that tree and its part of it. `trees` has each crown's own row, or -1.
 
-    A crown that holds several trees is cut halfway between them.
+    A crown that holds several trees is cut halfway between them. `index` holds the middles of `mapped`.
     """
     parts = {row: (crown, crowns[crown]) for crown, row in enumerate(trees.tolist()) if row >= 0}
     holders, held = index.query(crowns, "contains")

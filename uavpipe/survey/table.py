@@ -21,8 +21,8 @@ _MAX_CELL_CHARS = 2**24  # The csv module's own limit is too small for a detaile
 _TOTALS = {"total", "totals", "grandtotal", "sum", "合计", "总计"}
 _UNIT = re.compile(r"[(\[]?(m|kg|°|deg|degrees|unit|units|-|)[)\]]?")
 
-# What R, Excel, databases and people write for "no value" in a column of numbers.
-_NO_NUMBER = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
+# What R, Excel, databases and people write for "no value".
+NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 
 # A number under each decimal mark. The other mark, a space or an apostrophe may group thousands.
 _NUMBER = {
@@ -108,7 +108,7 @@ class Table:
 def _readings(cell: str) -> dict[str, float]:
     """Return the cell's value under each decimal mark that gives it one."""
     text = unicodedata.normalize("NFKC", cell).lower().replace("\u2212", "-")
-    if text in _NO_NUMBER:
+    if text in NO_VALUE:
         return dict.fromkeys(_NUMBER, math.nan)
     return {
         mark: float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(",", "."))

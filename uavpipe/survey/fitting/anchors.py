@@ -7,6 +7,7 @@ from itertools import combinations
 import geopandas as gpd
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from uavpipe.errors import InputError
 from uavpipe.flight.camera import Floats
@@ -17,19 +18,19 @@ from uavpipe.survey.group import Group
 MAX_AWAY_M = 15.0  # a named tree farther from its photo is a slip of the pen, and no error of GPS and map
 ON_CROWN_M = 0.5  # the middle of a photo may miss the crown that it is of by this
 AIM_M = 0.5  # standard deviation of the middle of a photo about its tree, where no crown was found
+HEDGE_AIM_M = 1.0  # the same for a length of hedge, which is named from anywhere above it
 
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
     tree_id: str
     row: int  # of the tree map
-    crown: int | None  # of the group
-    place_m: Floats  # in the group's coordinates
+    place_m: Floats  # in the group's coordinates: the middle of the crown there, if one was found
     step_m: Floats  # from there to the tree on the map
     spread_m: float  # of that step, beyond the noise of any crown
 
 
-def anchors_of(group: Group, inventory: gpd.GeoDataFrame) -> list[Anchor]:
+def anchors_of(group: Group, inventory: gpd.GeoDataFrame, is_hedge: NDArray[np.bool_]) -> list[Anchor]:
     """Raises InputError for an id that the map lacks, or has far from the photo."""
     source, anchors = inventory.attrs.get("source", "the tree map"), []
     for tree_id, place_m in sorted(group.pointed.items()):
@@ -45,10 +46,14 @@ def anchors_of(group: Group, inventory: gpd.GeoDataFrame) -> list[Anchor]:
                 f"{source}: the tree {tree_id!r} is {away_m:,.0f} m from the photo that --anchor names it in; "
                 "name the tree in the middle of that photo"
             )
-        misses_m = shapely.distance(group.crowns, shapely.Point(place_m))
-        crown = int(misses_m.argmin()) if misses_m.min(initial=np.inf) <= ON_CROWN_M else None
-        at_m, spread_m = (place_m, AIM_M) if crown is None else (group.centres_m[crown], 0.0)
-        anchors.append(Anchor(tree_id, int(rows[0]), crown, at_m, centres(shape)[0] - at_m, spread_m))
+        if is_hedge[rows[0]]:
+            step_m = np.diff(shapely.get_coordinates(shapely.shortest_line(shapely.Point(place_m), shape[0])), axis=0)
+            anchors.append(Anchor(tree_id, int(rows[0]), place_m, step_m[0], HEDGE_AIM_M))
+            continue
+        misses_m, spread_m = shapely.distance(group.crowns, shapely.Point(place_m)), AIM_M
+        if misses_m.min(initial=np.inf) <= ON_CROWN_M:
+            place_m, spread_m = group.centres_m[misses_m.argmin()], 0.0
+        anchors.append(Anchor(tree_id, int(rows[0]), place_m, centres(shape)[0] - place_m, spread_m))
     return anchors
 
 

@@ -26,7 +26,7 @@ APART_RADII = 2.0  # the crowns of two trees are no closer than this
 RAYLEIGH_MEDIAN = 1.18  # the median distance, in standard deviations along one axis
 PATTERN = 5  # trees: fewer do not show how evenly they stand
 AS_IS_M = 0.4  # crowns that lie this near to points before any shift show that the points are good
-NOISY_SPACINGS = 0.3  # with this much noise in the map, a tree too many or too few counts half
+NOISY_SPACINGS = 0.35  # with this much noise in the map, a tree too many or too few counts half
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,6 @@ class Matching:
         fixed = [self._laid(np.tile(shift_m, (len(self._found_m), 1))) for shift_m in [*also_m, *self._clear_m()]]
         layings = [*followed.values(), *fixed]
         gaps = np.array([self._gaps(laying) for laying in layings])
-        gaps /= 1 + (self.noise_m / (NOISY_SPACINGS * self._spacing_m)) ** 4
         total = gaps + self._closeness(layings, gaps)
         return [replace(laying, evidence=float(value)) for laying, value in zip(layings, total, strict=True)]
 
@@ -60,6 +59,25 @@ class Matching:
         """The tree of each crown once the group is in place, or -1. A crown that overlaps a free tree is that tree."""
         gate_m = max(self._gate_m, min(APART_RADII * float(np.median(self.group.radii_m)), 0.75 * self._spacing_m))
         return self._trees(self._found_m + fit.shift_m(self._found_m), gate_m)
+
+    def likeness(self, layings: Sequence[Laying], sizes_m: Floats) -> Floats:
+        """For each laying, the evidence of the crowns' radii and heights against the known trees' (N by 2)."""
+        correlations = evidence.MAP_CORRELATIONS if self.known.seen is None else evidence.FOUND_CORRELATIONS
+
+        def of(laying: Laying) -> float:
+            on = laying.trees >= 0
+            pairs = zip(self.group.sizes_m[on].T, sizes_m[laying.trees[on]].T, strict=True)
+            each = [evidence.alike(found, known, self._found_m[on], correlations) for found, known in pairs]
+            return evidence.mean_of(np.array([value for value in each if value is not None]))
+
+        return np.array([of(laying) for laying in layings])
+
+    def puts(self, laying: Laying, place_m: Floats, tree: int) -> bool:
+        """Whether a laying puts a place, which may be the middle of a crown, on a known tree."""
+        apart_m = np.linalg.norm(self._found_m - place_m, axis=1)
+        if apart_m.min() == 0:
+            return bool(laying.trees[apart_m.argmin()] == tree)
+        return bool(self.known.index.query(place_m + laying.shifts_m[apart_m.argmin()])[1] == tree)
 
     @cached_property
     def noise_m(self) -> float:
@@ -203,12 +221,13 @@ class Matching:
         extra[np.flatnonzero(extra)[self.known.outlines.query(shapely.points(places_m[extra]), "within")[0]]] = False
         missing = np.delete(shapely.contains_xy(self._well_seen, *back_m.T), held).sum()
         lost = evidence.flaws(missing, len(self._found_m) + missing)
+        trust = 1 / (1 + (self.noise_m / (NOISY_SPACINGS * self._spacing_m)) ** 4)
         if self.known.seen is not None:
             extra = extra & shapely.contains_xy(self._well_known, *places_m.T)
-            return lost + evidence.flaws(extra.sum(), len(extra))
+            return trust * (lost + evidence.flaws(extra.sum(), len(extra)))
         beyond = extra & self._on_rim & ~shapely.contains_xy(self._well_known, *places_m.T)
         left_out = len(free) - len(held)
-        return lost + evidence.unmapped(extra.sum(), beyond.sum(), len(extra)) + evidence.wholeness(left_out)
+        return trust * (lost + evidence.unmapped(extra.sum(), beyond.sum(), len(extra))) + evidence.wholeness(left_out)
 
     def _closeness(self, layings: list[Laying], gaps: Floats) -> Floats:
         """The evidence of how near the crowns come to their trees, which tells most where planting is irregular."""

@@ -8,11 +8,11 @@ import shapely
 
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.crowns import Geometries
-from uavpipe.survey.fitting.evidence import FOUND_CORRELATIONS, Prior
+from uavpipe.survey.fitting.evidence import Prior
 from uavpipe.survey.fitting.known import Known
 from uavpipe.survey.fitting.matching import Matching
 from uavpipe.survey.fitting.shift import REACH_M, Fit, Indices
-from uavpipe.survey.fitting.verdict import choose, expected, likeness
+from uavpipe.survey.fitting.verdict import choose, expected
 from uavpipe.survey.group import Group
 
 FULLER = 1.3  # a crown with this many times the area of an earlier outline shows that the earlier group saw only a part
@@ -60,7 +60,7 @@ def _join(group: Group, earlier: list[Stand], prior: Prior) -> Stand:
     matching = Matching(group, known, prior.centre_m)
     layings = matching.layings([prior.centre_m])
     sizes_m = np.vstack([stand.sizes_m for stand in earlier])[rows]
-    fit = matching.fit(choose(layings, prior, likeness(group, layings, sizes_m, FOUND_CORRELATIONS))[0])
+    fit = matching.fit(choose(layings, prior, matching.likeness(layings, sizes_m))[0])
     trees, moved = matching.trees_of(fit), fit.moved(group.crowns)
     owners = [(stand, row) for stand in earlier for row in range(len(stand.crowns))]
     for crown in np.flatnonzero(trees >= 0):

@@ -31,14 +31,14 @@ class Fit:
     knots: Floats = field(default_factory=lambda: np.empty((0, 5)))  # east, north, weight, and drift from the mean
 
     @classmethod
-    def through(cls, places_m: Floats, steps_m: Floats, weights: Floats) -> Fit:
+    def through(cls, places_m: Floats, steps_m: Floats, weights: Floats, most: int = PATCH_POINTS) -> Fit:
         """The smooth shift that moves each of N by 2 places by about its step. N is at least 1."""
         offset_m = np.average(steps_m, axis=0, weights=weights)
         if np.hypot(*np.ptp(places_m, axis=0)) <= RIGID_M:
             return cls(offset_m)
         knots = [
             [*np.average(places_m[p], 0, weights[p]), weights[p].sum(), *np.average(steps_m[p], 0, weights[p])]
-            for p in patches(places_m)
+            for p in patches(places_m, most)
         ]
         return cls(offset_m, knots=np.array(knots) - (0, 0, 0, *offset_m))
 
@@ -59,13 +59,13 @@ class Fit:
         return np.asarray(shapely.transform(shapes, lambda places_m: places_m + self.shift_m(places_m)))
 
 
-def patches(places_m: Floats) -> list[Indices]:
-    """Halve N by 2 places until each part is a patch. N is at least 1."""
+def patches(places_m: Floats, most: int = PATCH_POINTS) -> list[Indices]:
+    """Halve N by 2 places until each part is a patch of at most `most`. N is at least 1."""
     done, parts = [], [np.arange(len(places_m))]
     while parts:
         part = parts.pop()
         spans_m = np.ptp(places_m[part], axis=0)
-        if spans_m.max() <= PATCH_M and len(part) <= PATCH_POINTS:
+        if spans_m.max() <= PATCH_M and len(part) <= most:
             done.append(part)
         else:
             parts += np.array_split(part[np.argsort(places_m[part, spans_m.argmax()], kind="stable")], 2)

@@ -24,18 +24,6 @@ def choose(layings: Sequence[Laying], prior: Prior, likeness: Floats) -> tuple[L
     return best, bool(scores.max() - np.logaddexp.reduce(rivals) >= np.log(SURE_ODDS))
 
 
-def likeness(group: Group, layings: Sequence[Laying], sizes_m: Floats, correlations: tuple[float, ...]) -> Floats:
-    """For each laying, the evidence of the crowns' radii and heights against those of the known trees (N by 2)."""
-
-    def of(laying: Laying) -> float:
-        on = laying.trees >= 0
-        pairs = zip(group.sizes_m[on].T, sizes_m[laying.trees[on]].T, strict=True)
-        each = [evidence.alike(found, known, group.centres_m[on], correlations) for found, known in pairs]
-        return evidence.mean_of(np.array([value for value in each if value is not None]))
-
-    return np.array([of(laying) for laying in layings])
-
-
 def shares_error(group: Group, other: Group) -> bool:
     return group.rtk == other.rtk and (group.rtk or (group.battery is not None and group.battery == other.battery))
 

@@ -1,0 +1,46 @@
+"""A result's own trees, corrected in a GIS and given back as the tree map."""
+
+import re
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from uavpipe.survey.frame import Frame
+from uavpipe.survey.numbering import ADDED, UNSURE, generated_ids
+from uavpipe.survey.table import Table
+
+COPY_SHARE = 0.5  # outlines with one id that share more of the smaller are a pasted copy, and no split
+STAND_IN_M = 3.0  # a crown that could not be laid on the map stands for a mapped tree this near
+
+
+def is_result(table: Table) -> bool:
+    return all(table.find({key}) is not None for key in ("fruitcount", "crownaream2"))
+
+
+def mended_ids(ids: list[str], shapes: gpd.GeoSeries) -> list[str]:
+    """Ids for what a GIS leaves without its own: crowns drawn anew, and all but the largest part of a split crown.
+
+    A copy that lies on its original keeps the same id, and is refused with it.
+    """
+    outlines, taken, mended = shapes.to_numpy(), set(ids), list(ids)
+    added, areas, largest = iter(generated_ids(ADDED, ids.count(""), ids)), shapely.area(outlines), dict[str, int]()
+    for row in np.argsort(-areas, kind="stable").tolist():
+        first = largest.setdefault(ids[row], row)
+        if ids[row] and first != row and outlines[row].intersection(outlines[first]).area < COPY_SHARE * areas[row]:
+            number = 2
+            while f"{ids[row]}-{number}" in taken:
+                number += 1
+            mended[row] = f"{ids[row]}-{number}"
+            taken.add(mended[row])
+    return [tree_id or next(added) for tree_id in mended]
+
+
+def without_stand_ins(trees: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """Leave out the crowns of an ambiguous fit wherever the map's own trees are still there."""
+    is_unsure = np.array([bool(re.fullmatch(rf"{UNSURE}-\d+(-\d+)?", text)) for text in trees.tree_id])
+    if is_unsure.all() or not is_unsure.any():
+        return trees
+    shapes = trees.geometry.to_crs(Frame.around(shapely.get_coordinates(trees.geometry[is_unsure])).crs).to_numpy()
+    near, _ = shapely.STRtree(shapes[~is_unsure]).query(shapely.centroid(shapes[is_unsure]), "dwithin", STAND_IN_M)
+    return trees.drop(trees.index[is_unsure][np.unique(near)]).reset_index(drop=True)
