@@ -62,11 +62,35 @@ class DetectorSettings(ModelSettings):
 
 class RunSettings(DetectorSettings):
     out: Path | None = Field(None, description="Result folder. results/<flight name> if unset.")
-    trees: Path | None = Field(None, description="Tree map: points or crowns with a tree_id. Found in photos if unset.")
+    trees: Path | None = Field(None, description="Tree map: points, crowns or row lines. Found in photos if unset.")
     trees_crs: str | None = Field(None, description="CRS of a tree map that does not state one, such as EPSG:4547.")
     encoding: str | None = Field(None, description="Text encoding of a tree map that is not UTF-8, such as gbk.")
+    row_length_m: float | None = Field(None, ge=0.5, le=1000, description="Cut the row lines of --trees this long.")
+    row_width_m: float | None = Field(
+        None, ge=0.2, le=30, description="Width of those rows. By their spacing if unset."
+    )
+    anchor: tuple[str, ...] = Field(
+        (), description="PHOTO=TREE_ID: the tree in the middle of a photo. May be repeated."
+    )
+    poses: Path | None = Field(None, description="Camera poses from COLMAP, OpenDroneMap or Metashape.")
+    heights: Path | None = Field(None, description="A surface or canopy-height GeoTIFF. From the photos if unset.")
     detections: Path | None = Field(None, description="Folder of YOLO text files to use in place of the detector.")
     crs: str | None = Field(None, description="CRS of the result. The flight's UTM zone if unset.")
+
+    @field_validator("anchor", mode="before")
+    @classmethod
+    def _listed(cls, anchor: object) -> object:
+        return [part for part in anchor.split(";") if part.strip()] if isinstance(anchor, str) else anchor
+
+    @model_validator(mode="after")
+    def _with_a_tree_map(self) -> Self:
+        for name in ("anchor", "row_length_m", "row_width_m"):
+            if getattr(self, name) and not self.trees:
+                raise ValueError(f"{flag(name)} is about the tree map; give that with --trees")
+        for anchor in self.anchor:
+            if not all(part.strip() for part in anchor.partition("=")):
+                raise ValueError(f"--anchor {anchor}: give a photo and the id of its tree, such as DJI_0042.JPG=T017")
+        return self
 
 
 class DetectSettings(DetectorSettings):

@@ -1,6 +1,6 @@
 """Small flights over ball-shaped trees, drawn by casting rays, with every fruit known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import geopandas as gpd
@@ -12,8 +12,9 @@ from scipy import ndimage
 from uavpipe.boxes import Boxes
 from uavpipe.flight.camera import Attitude, Camera, Lens
 from uavpipe.flight.photo import Photo
-from uavpipe.pipeline.mapping import map_flight
+from uavpipe.pipeline.mapping import Known, map_flight
 from uavpipe.survey.frame import WGS84
+from uavpipe.survey.work import InProcess
 
 LENS = Lens(400, 300, 240.0, (200.0, 150.0))
 TAKE_OFF_M = 100.0
@@ -100,6 +101,20 @@ class Scenery:
         return Flight(self, cameras, photos, boxes, counts).at((115.8, 28.7))
 
 
+class Remembering(InProcess):
+    """Keeps results by their keys, as the cache does, so that the tests of one flight share its slow steps."""
+
+    def __init__(self):
+        self.results = {}
+
+    def cached(self, activity, function, keys, item):
+        names = [(function.__name__, repr(key)) for key in keys]
+        for number, name in enumerate(names):
+            if name not in self.results:
+                (self.results[name],) = self.map(activity, function, [item(number)])
+        return [self.results[name] for name in names]
+
+
 @dataclass
 class Flight:
     scenery: Scenery
@@ -108,6 +123,7 @@ class Flight:
     boxes: dict
     seen: np.ndarray  # distinct fruit on each tree
     origin: tuple = None
+    work: InProcess = field(default_factory=Remembering)
 
     def at(self, origin, gps_error_m=(0, 0)):
         places = [lon_lat(origin, camera.position_m[:2] + gps_error_m) for camera in self.cameras]
@@ -127,9 +143,9 @@ class Flight:
         table.attrs["source"] = "trees.gpkg"
         return table
 
-    def run(self, **options):
-        plain = {"skipped": [], "classes": ["fruit", "bud"], "inventory": None, "fruit_mm": None, "crs": None}
-        return map_flight(self.photos, self.boxes, **{**plain, "map": map, **options})
+    def run(self, skipped=(), crs=None, work=None, **known):
+        options = {"skipped": list(skipped), "classes": ["fruit", "bud"], "known": Known(**known), "crs": crs}
+        return map_flight(self.photos, self.boxes, work=work or self.work, **options)
 
     def found(self, layers):
         """The row of `trees` nearest each true tree, and how far it is in metres."""

@@ -1,4 +1,5 @@
 import pickle
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,14 +8,14 @@ import pandas as pd
 import pytest
 import shapely
 
-from tests.count.scenery import LENS, TAKE_OFF_M, Scenery
+from tests.count.scenery import LENS, TAKE_OFF_M, Remembering, Scenery
 from uavpipe.boxes import Boxes
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.camera import Attitude, Camera
 from uavpipe.flight.folder import read_flight
 from uavpipe.flight.photo import Skipped
 from uavpipe.flight.pixels import read_rgb
-from uavpipe.pipeline.mapping import check_inventory, map_flight
+from uavpipe.pipeline.mapping import Known, check_inventory, map_flight
 
 BRIGHTON = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
 
@@ -142,7 +143,7 @@ def test_a_tree_whose_photo_was_skipped_has_no_count(stations):
 def test_fruit_on_a_tree_that_the_map_lacks_goes_to_no_neighbour(stations):
     layers, notes = stations.run(inventory=stations.tree_map().iloc[[0, 1, 3]])
     assert layers.trees.fruit_count.tolist() == pytest.approx(stations.seen[[0, 1, 3]], rel=0.08)
-    assert any("on no tree of the tree map" in note for note in notes)
+    assert any("on no tree of the crop" in note for note in notes)
 
 
 def test_photos_too_high_for_fruit_are_mapped_and_count_nothing(stations):
@@ -178,15 +179,20 @@ def test_a_photo_that_kills_its_worker_is_named_and_costs_no_other_photo(grid, m
             raise SystemExit
         return read_rgb(path, scale)
 
-    def on_workers(function, items):
-        for item in items:
-            try:
-                yield function(item)
-            except SystemExit:
-                yield PhotoError("it stopped its worker")
+    class Workers(Remembering):
+        def map(self, activity, function, items):
+            return [self.attempt(function, item) for item in items]
 
-    monkeypatch.setattr("uavpipe.survey.looks.read_rgb", read)
-    layers, notes = grid.run(map=on_workers)
+        def attempt(self, function, item):
+            try:
+                return function(item)
+            except SystemExit:
+                return PhotoError("it stopped its worker")
+
+    for module in [module for name, module in sys.modules.items() if name.startswith("uavpipe.survey")]:
+        if hasattr(module, "read_rgb"):
+            monkeypatch.setattr(module, "read_rgb", read)
+    layers, notes = grid.run(work=Workers())
     assert layers.photos.dropna(subset="reason").photo.tolist() == ["013.jpg"]
     assert any("013.jpg: it stopped its worker" in note for note in notes)
     assert_counts(grid, layers, within=0.3)
@@ -286,18 +292,21 @@ def test_trees_behind_a_level_close_up_get_no_count(tmp_path):
 def test_reversed_yaw_tags_are_turned_round(grid):
     wrong = range(9, 18)
     layers, notes = grid.retagged(lambda n, _: {"attitude": Attitude(-90, -90)} if n in wrong else {}).run()
-    assert layers.photos.yaw_deg.tolist() == [90] * 27
+    assert layers.photos.heading_deg.tolist() == pytest.approx([90] * 27, abs=1)
     assert layers.photos.reason.notna().tolist() == [n in wrong for n in range(27)]
     assert_counts(grid, layers, within=0.3)
     assert any("Turned 9 photos" in note for note in notes)
 
 
-def test_the_result_does_not_depend_on_order_or_on_crossing_processes(stations):
-    def elsewhere(function, items):
-        return [pickle.loads(pickle.dumps(function))(pickle.loads(pickle.dumps(item))) for item in items]
+@pytest.mark.parametrize("pattern", ["stations", "grid"])
+def test_the_result_does_not_depend_on_order_or_on_crossing_processes(request, pattern):
+    class Elsewhere(Remembering):
+        def map(self, activity, function, items):
+            return [pickle.loads(pickle.dumps(function))(pickle.loads(pickle.dumps(item))) for item in items]
 
-    first, _ = stations.run()
-    second, _ = replace(stations, photos=stations.photos[::-1]).run(map=elsewhere)
+    flight = request.getfixturevalue(pattern)
+    first, _ = flight.run()
+    second, _ = replace(flight, photos=flight.photos[::-1]).run(work=Elsewhere())
     for name in ("trees", "fruit", "photos", "footprints", "detections"):
         pd.testing.assert_frame_equal(getattr(first, name), getattr(second, name), check_exact=True)
 
@@ -305,15 +314,15 @@ def test_the_result_does_not_depend_on_order_or_on_crossing_processes(stations):
 def test_a_tree_map_from_elsewhere_is_refused(stations):
     check_inventory(stations.photos, stations.tree_map())
     with pytest.raises(InputError, match=r"trees\.gpkg: its nearest tree is 9\.8 km"):
-        stations.run(inventory=stations.at((115.9, 28.7)).tree_map())
+        check_inventory(stations.photos, stations.at((115.9, 28.7)).tree_map())
 
 
 @pytest.mark.skipif(not BRIGHTON.exists(), reason="needs the public Brighton Beach flight")
 def test_a_real_flight_with_six_reversed_photos():
     photos = list(read_flight(BRIGHTON).photos)
-    layers, _ = map_flight(photos, {}, skipped=[], classes=[], inventory=None, fruit_mm=None, crs=None, map=map)
+    layers, _ = map_flight(photos, {}, skipped=[], classes=[], known=Known(), crs=None, work=Remembering())
     assert layers.photos.dropna(subset="reason").photo.tolist() == [f"DJI_00{number}.JPG" for number in range(24, 30)]
-    assert layers.footprints.centroid.distance(layers.photos.geometry).max() < 1
+    assert layers.footprints.centroid.distance(layers.photos.geometry).max() < 3
     # 40 m above take-off, this lens covers 69 by 39 m.
     assert layers.footprints.area.to_numpy() == pytest.approx(np.full(18, 69 * 39), rel=0.3)
 

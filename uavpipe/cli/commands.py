@@ -75,6 +75,10 @@ def _option(name: str, field: FieldInfo) -> click.Option:
     kinds = typing.get_args(field.annotation) or (field.annotation,)
     if bool in kinds:
         return click.Option([f"{flag(name)}/--no-{flag(name)[2:]}"], default=None, help=field.description)
+    if typing.get_origin(field.annotation) is tuple:
+        return click.Option(
+            [flag(name)], metavar="TEXT", multiple=True, help=field.description, callback=lambda *args: args[2] or None
+        )
     choices = [choice for kind in kinds for choice in typing.get_args(kind) or (kind,) if isinstance(choice, str)]
     metavar = "|".join(choices) or ("PATH" if Path in kinds else "TEXT" if str in kinds else "N")
     default = " [required]" if field.is_required() else "" if field.default is None else f" [default: {field.default}]"

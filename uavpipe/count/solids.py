@@ -35,6 +35,11 @@ class Solids:
         axes_m[:, 2, 2] = np.fmax(np.linalg.norm(axes_m[:, :2], axis=2).min(axis=1), CROWN_SHARE * heights_m / 2)
         return cls(np.pad(corners.mean(axis=1), ((0, 0), (0, 1))), axes_m)
 
+    def standing(self, ground_m: Floats, heights_m: Floats) -> Solids:
+        """The same solids with their tops at the trees' heights above the ground, or on it if those are NaN."""
+        half_m = self.axes_m[:, 2, 2]
+        return self.raised(ground_m + np.fmax(heights_m - half_m, np.where(np.isnan(heights_m), half_m, 0)))
+
     def __len__(self) -> int:
         return len(self.centres_m)
 

@@ -1,7 +1,9 @@
 """From photos and their boxes to the layers of a result."""
 
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import groupby
 
 import geopandas as gpd
 import numpy as np
@@ -9,22 +11,49 @@ import shapely
 from pyproj import CRS
 
 from uavpipe.boxes import Boxes
-from uavpipe.count.best_view import Tally, count_best_views
+from uavpipe.count.anchors import anchored
 from uavpipe.count.layers import Layers
-from uavpipe.count.tables import detection_table, footprint_table, fruit_table, in_crs, photo_table, tree_table
+from uavpipe.count.photo_table import Posed, photo_table
+from uavpipe.count.sources import Matched, Unmatched, count_unmatched
+from uavpipe.count.tables import detection_table, footprint_table, fruit_tables, in_crs, tree_table
+from uavpipe.count.tally import combine
 from uavpipe.errors import InputError
 from uavpipe.flight.photo import Photo, Skipped
-from uavpipe.pipeline.outcome import counted
-from uavpipe.survey.frame import Placement, place
-from uavpipe.survey.looks import Map, look_at
-from uavpipe.survey.orchard import Orchard, orchard_from_map, orchard_from_photos
+from uavpipe.pipeline import map_notes
+from uavpipe.survey.canopy import measure_surface, overlapped
+from uavpipe.survey.frame import Frame, Placement, Shot, place
+from uavpipe.survey.group import group_of_views
+from uavpipe.survey.imported import Imported
+from uavpipe.survey.looks import Looks, look_at
+from uavpipe.survey.orchard import settle_orchard
 from uavpipe.survey.parallax import reversed_yaws
+from uavpipe.survey.poses import Poses, solve_poses
 from uavpipe.survey.ranges import Scale, make_views
+from uavpipe.survey.views import View
+from uavpipe.survey.work import Work
 
 MAX_TREE_DISTANCE_M = 100.0  # from the nearest photo, plus its height: beyond this no tree of the map can be in view
-WHOLE_COVERAGE = 0.8  # one close photo from straight above gives 0.85 to 1
-OVERLAP_SIGHTINGS = 2  # boxes for each fruit counted: one photo a tree gives under 1.3, and overlapping passes 3 to 20
-NOTABLE_OFFSET_M = 0.3  # less is within what the middle of a crown is known to
+TURNED = "its yaw tag is 180 degrees from what its pixels show, so the photo was turned round"
+
+
+@dataclass(frozen=True, eq=False)
+class Known:
+    """What the user gave beside the photos."""
+
+    inventory: gpd.GeoDataFrame | None = None
+    anchors: Mapping[str, str] = field(default_factory=dict)  # the tree in the middle of a photo, by photo name
+    imported: Imported | None = None
+    heights: None = None
+    fruit_mm: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Loose:
+    """The photos that are in no matched bundle."""
+
+    views: list[View] = field(default_factory=list)
+    looks: Looks = field(default_factory=Looks)
+    scale: Scale | None = None
 
 
 def check_inventory(photos: list[Photo], inventory: gpd.GeoDataFrame) -> None:
@@ -48,120 +77,110 @@ def map_flight(
     *,
     skipped: list[Skipped],
     classes: list[str],
-    inventory: gpd.GeoDataFrame | None,
-    fruit_mm: float | None,
+    known: Known,
     crs: str | None,
-    map: Map,
+    work: Work,
 ) -> tuple[Layers, list[str]]:
     """The layers, and one-line notes for the closing summary.
 
     A photo with no entry in `boxes` could not show fruit: it is mapped, and counts nothing. `crs` None is the flight's
     UTM zone.
     """
-    if inventory is not None:
-        check_inventory(photos, inventory)
-    placement = place(photos)
-    looks = look_at(placement.shots, boxes, map)
     boxes = {name: boxes[name] for name in sorted(photo.name for photo in photos) if name in boxes}
-    turned = reversed_yaws(looks.ties)
-    nothing = gpd.GeoDataFrame(geometry=[])
-    layers = Layers(
-        trees=nothing,
-        fruit=nothing,
-        photos=photo_table(photos, skipped, boxes, placement, turned, looks.unreadable),
-        footprints=nothing,
-        detections=detection_table(boxes, classes),
-    )
-    notes = _placement_notes(placement, turned)
-    if looks.unreadable:
-        name, reason = min(looks.unreadable.items())
-        photos_lost = counted(len(looks.unreadable), "photo")
-        notes.append(f"Crowns were not looked for in {photos_lost} that could not be decoded. {name}: {reason}.")
+    placement = place(photos)
     frame = placement.frame
-    if frame is None:
-        return _reprojected(layers, CRS(4326), CRS(4326)), notes
-    output = CRS(crs) if crs else frame.utm
-    if not placement.shots:
-        return _reprojected(layers, frame.crs, output), notes
-
-    mapped = None if inventory is None else inventory.to_crs(frame.crs)
-    drawn = np.empty(0, object) if mapped is None else mapped.geometry.to_numpy()
-    views, scale = make_views(placement.shots, boxes, looks, drawn, fruit_mm)
-    orchard = orchard_from_photos(views) if mapped is None else orchard_from_map(views, mapped)
-    tally = count_best_views(
-        orchard.views,
-        [boxes.get(view.shot.photo.name) for view in views],
-        np.concatenate([orchard.trees.geometry.to_numpy(), orchard.others]),
-        np.concatenate([orchard.trees.height_m.to_numpy(float, na_value=np.nan), np.full(len(orchard.others), np.nan)]),
-    )
-    fruit = fruit_table(orchard.views, tally, orchard.trees.tree_id, layers.detections)
-    layers = replace(
-        layers,
-        trees=tree_table(orchard.trees, tally, fruit, classes),
-        fruit=fruit,
-        footprints=footprint_table(views),
-        detections=layers.detections.assign(fruit_id=fruit.fruit_id.astype("Int64")),
-    )
-    layers = _reprojected(layers, frame.crs, output)
-    if inventory is not None:
-        # Straight from the map, so that a crown's corners are not moved by a round trip.
-        given = inventory.geometry.to_crs(layers.trees.crs).to_numpy()
-        layers.trees.geometry = np.where(shapely.area(drawn) > 0, given, layers.trees.geometry.to_numpy())
-    return layers, notes + _count_notes(orchard, tally, scale)
-
-
-def _reprojected(layers: Layers, frame: CRS, output: CRS) -> Layers:
-    spatial = (layers.trees, layers.fruit, layers.photos, layers.footprints)
-    trees, fruit, photos, footprints = (in_crs(table, frame, output) for table in spatial)
-    return Layers(trees, fruit, photos, footprints, layers.detections)
-
-
-def _placement_notes(placement: Placement, turned: set[str]) -> list[str]:
-    lead = "Left off the map" if placement.shots else "There is no map, only counts per photo"
-    notes = [
-        f"{lead}: {counted(count, 'photo')} with {reason}."
-        for reason, count in Counter(placement.reasons.values()).items()
+    poses = solve_poses(photos, placement, known.imported.cameras(frame) if known.imported and frame else {}, work)
+    inventory = known.inventory.to_crs(frame.crs) if frame and known.inventory is not None else None
+    matched = [
+        Matched.of(part, measure_surface(part, work, known.heights), boxes, placement.batteries, work)
+        for part in filter(None, map(overlapped, poses.bundles))
     ]
-    if turned:
-        notes.append(f"Turned {counted(len(turned), 'photo')} round: the pixels show that the yaw tag is reversed.")
-    return notes
+    matched = [source for source in matched if source.holds_together]
+    loose = _loose_views(poses, matched, placement, boxes, inventory, known.fruit_mm, work)
+    unmatched = _unmatched(loose.views, matched, placement, boxes)
+    posed = _posed(poses, loose, known)
+    turned = poses.turned | reversed_yaws(loose.looks.ties)
+    unreadable = poses.unreadable | loose.looks.unreadable
+    notes = map_notes.on_poses(poses, placement, posed, turned, unreadable, bool(matched))
+    nothing = gpd.GeoDataFrame(geometry=[])
+    trees, fruit, footprints, detections = nothing, nothing, nothing, detection_table(boxes, classes)
+    if matched or unmatched:
+        groups = anchored([*matched, *unmatched], known.anchors)
+        orchard = settle_orchard(groups, inventory)
+        tallies = [source.count(boxes, orchard, number) for number, source in enumerate(matched)]
+        tallies += count_unmatched(dict(enumerate(unmatched, len(matched))), boxes, orchard)
+        spare = {view.shot.photo.name for view in loose.views} - {name for u in unmatched for name in u.group.cameras}
+        tally = combine(tallies, len(orchard.trees))
+        fruit, detections = fruit_tables(tally, orchard.trees.tree_id, detections, spare)
+        trees = tree_table(orchard.trees, tally, fruit, classes)
+        moved = [view for source, fit in zip(matched, orchard.fits, strict=False) for view in source.moved_views(fit)]
+        posed |= {view.shot.photo.name: replace(posed[view.shot.photo.name], camera=view.camera) for view in moved}
+        footprints = footprint_table([*moved, *loose.views])
+        notes += map_notes.on_counts(trees, detections, loose.scale if unmatched else None)
+        notes += map_notes.on_fits(orchard, groups)
+    reasons = poses.reasons | unreadable | dict.fromkeys(turned, TURNED)
+    layers = Layers(
+        trees, fruit, photo_table(photos, skipped, boxes, placement, posed, reasons), footprints, detections
+    )
+    return _published(layers, frame, crs, known.inventory), notes
 
 
-def _count_notes(orchard: Orchard, tally: Tally, scale: Scale) -> list[str]:
-    trees = len(orchard.trees)
-    uncounted = ~tally.has_count[:trees]
-    glimpsed = int(np.sum(uncounted & (tally.coverage[:trees] > 0)))
-    unseen = int(np.sum(uncounted & (tally.photos[:trees] == 0)))
-    partial = int(np.sum(~uncounted & (tally.coverage[:trees] < WHOLE_COVERAGE)))
-    tree_of = np.concatenate([hits.tree for hits in tally.hits])
-    astray = int(np.sum((tree_of < 0) | (tree_of >= trees)))
-    sightings = np.isin(tree_of, np.flatnonzero(~uncounted)).sum()
-    fruit = np.sum(np.concatenate([hits.counted for hits in tally.hits]) & (tree_of < trees))
-    notes = []
-    if sightings > OVERLAP_SIGHTINGS * fruit:
-        notes.append(
-            "Expect the counts to be about a third too low: the photos overlap, and each part of a crown is "
-            "counted from one photo only, so fruit that only the other photos show is left out."
-        )
-    if not trees:
-        notes.append("No crowns were found in the photos; if there are trees, give their map with --trees.")
-    if unseen:
-        notes.append(f"No count for {counted(unseen, 'tree')} that no photo shows.")
-    if glimpsed:
-        notes.append(f"No count for {counted(glimpsed, 'tree')} of which the photos show too little.")
-    if partial:
-        notes.append(f"The photos show only a part of {counted(partial, 'counted tree')}; see the coverage column.")
-    if astray:
-        notes.append(
-            f"Not counted: {counted(astray, 'detection')} on no tree{' of the tree map' if orchard.fit else ''}."
-        )
-    if scale in (Scale.TAKE_OFF, Scale.TYPICAL_FRUIT, Scale.NOTHING):
-        remedy = "; --fruit-mm gives a better scale" if len(tree_of) else ""
-        notes.append(f"The sizes of crowns and footprints rest on {scale.value}{remedy}.")
-    if orchard.fit and (offset_m := np.hypot(*orchard.fit.offset_m)) >= NOTABLE_OFFSET_M:
-        notes.append(f"The photos were moved {offset_m:.1f} m to fit the tree map.")
-    if orchard.fit and orchard.fit.ambiguous:
-        notes.append("The ids may be one tree off: the photos could lie on the tree map in another way. Check one.")
-    elif not all(view.shot.photo.rtk for view in orchard.views):
-        notes.append("The photos' positions are from plain GPS, and may be 1 to 3 m off.")
-    return notes
+def _loose_views(
+    poses: Poses,
+    matched: Sequence[Matched],
+    placement: Placement,
+    boxes: Mapping[str, Boxes],
+    inventory: gpd.GeoDataFrame | None,
+    fruit_mm: float | None,
+    work: Work,
+) -> _Loose:
+    taken = {name for source in matched for name in source.group.cameras}
+    by_name = {shot.photo.name: shot for shot in _shots(poses) if shot.photo.name not in taken}
+    if not (shots := [by_name[name] for name in placement.batteries if name in by_name]):
+        return _Loose()
+    diameters_m = np.concatenate([np.empty(0), *(source.fruit.diameters_m for source in matched)])
+    if np.isfinite(diameters_m).any():
+        fruit_mm = 1000 * float(np.nanmedian(diameters_m))
+    looks = look_at(shots, boxes, partial(work.map, "Outlining crowns"))
+    drawn = np.empty(0, object) if inventory is None else inventory.geometry.to_numpy()
+    views, scale = make_views(shots, boxes, looks, drawn, fruit_mm)
+    return _Loose(views, looks, scale)
+
+
+def _unmatched(
+    views: Sequence[View], matched: Sequence[Matched], placement: Placement, boxes: Mapping[str, Boxes]
+) -> list[Unmatched]:
+    """The loose views by battery, less those aimed at what a bundle shows as well: they could only count it again."""
+    aims = shapely.points([view.aim_m for view in views]) if views else np.empty(0, object)
+    index, spare = shapely.STRtree(aims), np.zeros(len(views), bool)
+    searched = np.array([view.shot.photo.name in boxes for view in views], bool)
+    for source in matched:
+        inside = index.query(source.surface.seen, "contains")
+        spare[inside] |= ~searched[inside] | any(name in boxes for name in source.group.cameras)
+    useful = [view for view, is_spare in zip(views, spare, strict=True) if not is_spare]
+    batteries = {n: list(own) for n, own in groupby(useful, lambda view: placement.batteries[view.shot.photo.name])}
+    return [Unmatched(own, group_of_views(own, battery=number)) for number, own in batteries.items()]
+
+
+def _shots(poses: Poses) -> list[Shot]:
+    return [*(shot for bundle in poses.bundles for shot in bundle.shots), *poses.loose]
+
+
+def _posed(poses: Poses, loose: _Loose, known: Known) -> dict[str, Posed]:
+    imported, tagged = known.imported.names if known.imported else set(), {shot.photo.name for shot in poses.loose}
+    cameras = {shot.photo.name: shot.camera for shot in [*_shots(poses), *(view.shot for view in loose.views)]}
+    return {
+        name: Posed(camera, "imported" if name in imported else "tags" if name in tagged else "refined")
+        for name, camera in cameras.items()
+    }
+
+
+def _published(layers: Layers, frame: Frame | None, crs: str | None, inventory: gpd.GeoDataFrame | None) -> Layers:
+    source, output = (frame.crs, CRS(crs) if crs else frame.utm) if frame else (CRS(4326), CRS(4326))
+    spatial = (layers.trees, layers.fruit, layers.photos, layers.footprints)
+    trees, fruit, photos, footprints = (in_crs(table, source, output) for table in spatial)
+    if inventory is not None and len(trees):
+        # Straight from the map, so that a crown's corners are not moved by a round trip.
+        drawn = np.flatnonzero(shapely.get_dimensions(inventory.geometry.to_numpy()) == 2)
+        trees.loc[drawn, "geometry"] = inventory.geometry.to_crs(trees.crs).to_numpy()[drawn]
+    return Layers(trees, fruit, photos, footprints, layers.detections)

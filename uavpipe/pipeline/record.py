@@ -16,7 +16,10 @@ from uavpipe.flight.folder import Flight
 from uavpipe.pipeline.detection import Detections
 from uavpipe.weights import Model
 
-PACKAGES = ("uavpipe", "torch", "ultralytics", "sahi", "openvino", "dask", "numpy", "opencv-python", "geopandas")
+PACKAGES = (
+    *("uavpipe", "torch", "ultralytics", "sahi", "openvino"),
+    *("dask", "numpy", "opencv-python", "pycolmap", "geopandas"),
+)
 
 
 class Record:

@@ -48,6 +48,8 @@ SCHEMA = {
             "crown_area_m2": Field(REAL, "Area of the crown from above, in square metres"),
             "height_m": Field(REAL, "Height of the tree, in metres"),
             "mean_diameter_mm": Field(REAL, "Mean diameter of the tree's fruit, in millimetres"),
+            "fallen_fruit": Field(INTEGER, "Fruit seen twice or more on the ground under it. Not in fruit_count"),
+            "exclude": Field(INTEGER, "1 for a tree that is not the crop. Set it here, and give this file to --trees"),
         },
     ),
     "fruit": Layer(
@@ -59,7 +61,7 @@ SCHEMA = {
             "class": _CLASS,
             "score": _SCORE,
             "views": Field(INTEGER, "Number of photos that the fruit was counted from"),
-            "diameter_mm": Field(REAL, "Diameter, in millimetres"),
+            "diameter_mm": Field(REAL, "Diameter, in millimetres. NULL for a fruit seen once"),
         },
     ),
     "photos": Layer(
@@ -75,6 +77,10 @@ SCHEMA = {
             "roll_deg": Field(REAL, "Gimbal roll, in degrees"),
             "focal_px": Field(REAL, "Focal length, in pixels"),
             "detections": Field(INTEGER, "Number of boxes in the photo. NULL if it was not searched"),
+            "heading_deg": Field(REAL, "Bearing of the view or, straight down, of the picture's top, in degrees"),
+            "centre_x_px": Field(REAL, "Principal point, in pixels from the left edge"),
+            "centre_y_px": Field(REAL, "Principal point, in pixels from the top edge"),
+            **{name: Field(REAL, "Lens distortion, as OpenCV defines it") for name in ("k1", "k2", "p1", "p2", "k3")},
         },
     ),
     "footprints": Layer("MultiPolygon", "The ground that each mapped photo shows", {"photo": _PHOTO}),
@@ -90,6 +96,7 @@ SCHEMA = {
             "class": _CLASS,
             "score": _SCORE,
             "fruit_id": Field(INTEGER, "The fruit that the box was counted as. NULL if none"),
+            "verdict": Field(TEXT, "counted, or why the box was not"),
         },
     ),
     "blocks": Layer(

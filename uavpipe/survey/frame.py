@@ -11,12 +11,11 @@ import numpy as np
 from pyproj import CRS, Geod, Transformer
 
 from uavpipe.flight.camera import Camera, Floats
-from uavpipe.flight.photo import Photo
+from uavpipe.flight.photo import BATTERY_GAP_S, Photo
 
 WGS84 = Geod(ellps="WGS84")
 # No one flight spans more. A photo farther out has a false fix, and the flight's map projection may not reach it.
 MAX_SPREAD_M = 100_000.0
-BATTERY_GAP_S = 90.0  # landing, changing the battery and climbing again take longer
 TAKE_OFF_JUMP_M = 1.0  # altitude less height is steady within one flight
 
 

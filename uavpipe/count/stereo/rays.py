@@ -21,6 +21,7 @@ NEIGHBOURS = 8  # boxes around a box that tell how crowded the picture is there,
 STEPS = np.geomspace(0.25, 3.0, 126)
 NEAR_SHARE = 0.8  # of the range at which the rays around enter the canopy: shoots stand out of it
 FAR_SHARE = 2.0  # of the same: fruit shows through gaps from the far side of a crown
+BACKGROUND_SHARE = 3.0  # of that again, for a box that is small enough
 BELOW_GROUND = 1.08  # of the range to the ground, which is not known exactly
 
 
@@ -66,7 +67,11 @@ def cast_rays(cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Float
     """A ray for every box of at least one photo. `ranges_m` is each photo's usual distance from what it shows."""
     directions = [camera.pixel_to_ray(fruit.centre_xy) for camera, fruit in zip(cameras, boxes, strict=True)]
     places = np.hstack([_place(*photo, surface) for photo in zip(cameras, directions, ranges_m, strict=True)])
+    crowding, entry_m, near_m, far_m, ground_m = places
     sides_rad = _sides_rad(cameras, boxes)
+    # A small box may be of a tree behind the one that its ray meets first.
+    by_size_m = np.median(np.fmin(entry_m, far_m) * sides_rad.max(axis=1)) / sides_rad.max(axis=1)
+    far_m = np.fmin(np.clip(FAR_SHARE * by_size_m, far_m, BACKGROUND_SHARE * far_m), BELOW_GROUND * ground_m)
     return Rays(
         cameras,
         np.repeat(np.arange(len(cameras)), [len(fruit) for fruit in boxes]),
@@ -74,7 +79,10 @@ def cast_rays(cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Float
         sides_rad.max(axis=1),
         sides_rad.min(axis=1) / sides_rad.max(axis=1),
         np.concatenate([fruit.score for fruit in boxes]).astype(np.float64),
-        *places,
+        crowding,
+        entry_m,
+        near_m,
+        far_m,
     )
 
 
@@ -99,10 +107,10 @@ def _sides_rad(cameras: Sequence[Camera], boxes: Sequence[Boxes]) -> Floats:
 
 
 def _place(camera: Camera, directions: Floats, range_m: float, surface: Surface) -> Floats:
-    """4 by N for one photo: crowding, entry, near and far."""
+    """5 by N for one photo: crowding, and the ranges of entry, near, far and the ground."""
     count = len(directions)
     if not count:
-        return np.empty((4, 0))
+        return np.empty((5, 0))
     steps_m = range_m * STEPS
     along = (camera.position_m + directions[:, None] * steps_m[:, None]).reshape(-1, 3)
 
@@ -116,5 +124,5 @@ def _place(camera: Camera, directions: Floats, range_m: float, surface: Surface)
     evenly = count * lens.focal_px**2 / (lens.width * lens.height)
     crowding = NEIGHBOURS / (np.pi * apart[:, -1].clip(1e-3) ** 2) if count > NEIGHBOURS else np.full(count, evenly)
     guess_m = np.nan_to_num(entry_m, nan=range_m)
-    far_m = np.fmin(FAR_SHARE * np.maximum(guess_m, np.median(guess_m[around], axis=1)), BELOW_GROUND * ground_m)
-    return np.array([crowding, entry_m, NEAR_SHARE * guess_m[around].min(axis=1), far_m])
+    far_m = FAR_SHARE * np.maximum(guess_m, np.median(guess_m[around], axis=1))
+    return np.array([crowding, entry_m, NEAR_SHARE * guess_m[around].min(axis=1), far_m, ground_m])

@@ -67,14 +67,14 @@ def _meeting(rays: Rays, own: Rows, theirs: Rows, odds: Odds) -> Rows:
     size_a, size_b = np.log(range_a * rays.size_rad[a]), np.log(range_b * rays.size_rad[b])
     fits = np.hypot(off * range_a / odds.miss_m, (size_a - size_b) / odds.size_error) < gate
     fits &= np.abs(size_a - odds.log_diameter) < np.log(MAX_SIZE_RATIO)
-    return np.column_stack([a, b])[fits]
+    return np.column_stack([a[fits], b[fits]])
 
 
 def gather(tracks: Tracks, free: Rows, odds: Odds) -> tuple[Rows, Rows, Floats]:
     """The `free` rays that pass close to each track's point: the track, the ray and the log odds of each such pair."""
     rays = tracks.rays
     rows_of, found = rays.by_photo(free), [np.empty((2, 0), np.intp)]
-    widest_m = GATE * odds.miss_m * looseness(np.quantile(rays.squareness, 0.1))
+    widest_m = GATE * odds.miss_m * np.quantile(looseness(rays.squareness), 0.9)
     for photo, framed, offsets_m in frame_points(rays, tracks.points_m):
         if len(own := rows_of[photo]) and len(framed):
             ranges_m = np.linalg.norm(offsets_m, axis=1, keepdims=True)

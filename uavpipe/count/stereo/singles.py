@@ -5,23 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
+from scipy.special import expit, logit
 from scipy.stats import rankdata
 
+from uavpipe.count.stereo.odds import SCORE_BINS
 from uavpipe.count.stereo.patches import Matches
 from uavpipe.count.stereo.rays import Rays, Rows
 from uavpipe.count.stereo.search import frame_points
 from uavpipe.flight.camera import Floats
 
-# A box this near a known fruit, in usual misses or in its diameters, is of that fruit: a leaf can cut one into two boxes.
+# A box this near a known fruit, in usual misses or in its diameters, is of that fruit: a leaf can cut one in two.
 STRAY_MISSES, STRAY_DIAMETERS = 3.0, 0.33
 SAME_BOUGH = 8.0  # diameters: a fruit hangs as far away as one that is this close to it in the picture
+HIDDEN_SIZE = 0.75  # of the smallest fruit: a box that would be smaller still is of something farther away
 WELL_FRAMED = 4  # photos that frame a place, from which the numbers of views foretell the fruit seen once
-FEW_VIEWS = (2, 3)  # of the fruit that is most like fruit seen once, which is often half hidden and scores low
+FEW_VIEWS = 5  # fruit with more is in plain view, and says nothing of fruit seen once
 TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
 LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
 TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
 TREND_WEIGHT = 0.4  # of the lower estimate, in their geometric mean
-GOOD_SHARE = 0.3  # of the fruit's scores, the best: false boxes seldom reach them
+GOOD_SHARE = 0.4  # of the fruit's scores, the best: false boxes seldom reach them
 ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
 
 
@@ -55,6 +58,10 @@ def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
             apart, nearest = KDTree(rays.direction[seen]).query(rays.direction[left])
             near = apart < SAME_BOUGH * rays.size_rad[seen[nearest]]
             ranges_m[left[near]] = ranges_m[seen[nearest[near]]]
+    if len(matches.diameters_m):
+        least_m, usual_m = np.quantile(matches.diameters_m, [0.02, 0.5])
+        behind = ~matched & (ranges_m * rays.size_rad < HIDDEN_SIZE * least_m)
+        ranges_m[behind] = np.minimum(usual_m / rays.size_rad, rays.far_m)[behind]
     placed = np.flatnonzero((fruit_of < 0) & np.isfinite(ranges_m))
     framed = np.zeros(len(rays), np.intp)
     for _, rows, _ in frame_points(rays, rays.at(ranges_m[placed], placed)):
@@ -69,19 +76,33 @@ def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Row
     not matched. Where many photos frame a place, the trend of fruit seen 8, 7... 3 times foretells those seen less.
     That is too few, since the trend steepens. The estimate lies between.
     """
-    like = fruit_scores[np.isin(fruit_views, FEW_VIEWS)]
-    like = like if len(like) >= LEAST_TREND else fruit_scores
     result = np.ones(len(scores))
-    if not len(like):
+    if not len(fruit_scores):
         return result
-    good = np.quantile(like, 1 - GOOD_SHARE)
+    like = _scores_if_seen_once(fruit_scores, fruit_views)
     for well in (True, False):
         rows = (framed >= WELL_FRAMED) == well
-        real = min((scores[rows] >= good).sum() / (like >= good).mean(), rows.sum())
+        real = _real(scores[rows], like)
         foretold = _foretold(fruit_views) if well else np.inf
-        if real < ALL_GOOD * rows.sum() or real > TREND_SLACK * foretold:
+        if _real(scores[rows], fruit_scores) < ALL_GOOD * rows.sum() or real > TREND_SLACK * foretold:
             result[rows] = _spread(real * min(foretold / max(real, 1), 1) ** TREND_WEIGHT, scores[rows], like)
     return result
+
+
+def _real(scores: Floats, like: Floats) -> float:
+    """How many of some boxes are real, if real ones score `like` those, and false ones never well."""
+    good = np.quantile(like, 1 - GOOD_SHARE)
+    return float(min((scores >= good).sum() / (like >= good).mean(), len(scores)))
+
+
+def _scores_if_seen_once(scores: Floats, views: Rows) -> Floats:
+    """Fruit that is seldom seen is often half hidden, and scores lower. That fall is carried on to one view."""
+    few = views <= FEW_VIEWS
+    if few.sum() < LEAST_TREND or np.ptp(views[few]) == 0 or np.ptp(scores) == 0:
+        return scores
+    logits, log_views = logit(scores[few].clip(0.01, 0.99)), np.log(views[few])
+    slope = max(np.polyfit(log_views, logits, 1)[0], 0)
+    return np.asarray(expit(logits - slope * log_views))
 
 
 def _foretold(sighting_views: Rows) -> float:
@@ -90,23 +111,25 @@ def _foretold(sighting_views: Rows) -> float:
     if fruit.sum() < LEAST_TREND or (fruit[:3] == 0).any():
         return np.inf
     trend = np.polynomial.Polynomial.fit(TREND_VIEWS, np.log(fruit.clip(0.5)), 1, w=np.sqrt(fruit))
-    return float(np.exp(trend(1)) + max(np.exp(trend(2)) - sightings[2] / 2, 0))
+    twice = sightings[2] / 2
+    return float(max(np.exp(trend(1)) + max(np.exp(trend(2)) - twice, 0), twice))
 
 
 def _spread(total: float, scores: Floats, like: Floats) -> Floats:
     """Chances that add up to `total`, each by how much more usual its score is among fruit than among these boxes."""
     both = rankdata(np.concatenate([scores, like])) / (len(scores) + len(like))
-    bins = np.minimum(both * 6, 5).astype(int)
+    bins = np.minimum(both * SCORE_BINS, SCORE_BINS - 1).astype(int)
     own, fruit = bins[: len(scores)], bins[len(scores) :]
-    weights = np.maximum.accumulate((np.bincount(fruit, minlength=6) + 1) / (np.bincount(own, minlength=6) + 1))[own]
+    ratios = (np.bincount(fruit, minlength=SCORE_BINS) + 1) / (np.bincount(own, minlength=SCORE_BINS) + 1)
+    weights = np.interp(both[: len(scores)] * SCORE_BINS - 0.5, range(SCORE_BINS), np.maximum.accumulate(ratios))
     for _ in range(10 if len(scores) else 0):  # what is cut off above 1 goes to the others
         weights = np.minimum(weights * total / max(weights.sum(), 1e-9), 1)
     return np.asarray(weights)
 
 
-def likeliest(chance: Floats, score: Floats, tree: Rows) -> NDArray[np.bool_]:
+def likeliest(chance: Floats, tree: Rows) -> NDArray[np.bool_]:
     """On each tree, the likeliest boxes, as many as their chances add up to. A threshold would count too few."""
-    order = np.lexsort((-score, -chance, tree))
+    order = np.lexsort((-chance, tree))
     _, starts, group = np.unique(tree[order], return_index=True, return_inverse=True)
     kept = np.zeros(len(tree), bool)
     kept[order] = np.arange(len(tree)) - starts[group] < np.rint(np.bincount(group, chance[order]))[group]

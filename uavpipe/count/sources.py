@@ -1,0 +1,150 @@
+"""The two kinds of evidence for a count: a solved bundle of overlapping photos, and loose views."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import mode
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from uavpipe.boxes import Boxes
+from uavpipe.count import best_view, triangulated
+from uavpipe.count.exposure import Scene
+from uavpipe.count.solids import Solids
+from uavpipe.count.stereo.fruit import Fruit, locate_fruit
+from uavpipe.count.tally import Tally
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.alignment import snap
+from uavpipe.survey.bundle import Bundle
+from uavpipe.survey.canopy import Surface, find_trees
+from uavpipe.survey.crowns import Geometries, centres, find_glimpses
+from uavpipe.survey.frame import Shot
+from uavpipe.survey.group import Group
+from uavpipe.survey.orchard import Fit, Orchard
+from uavpipe.survey.views import View
+from uavpipe.survey.work import Work
+
+SOLVED_ERROR_M = 0.1  # of the middle of a crown that was found in heights
+LEAST_MATCHED = 0.45  # share of the boxes; photos that show each crown three times or more match 0.75 to 0.95
+FEW_BOXES = 100  # fewer may all be false, over trees that bear nothing
+LEAST_HEIGHT_M = 0.5  # of a camera above the ground, for its footprint
+
+
+@dataclass(frozen=True, eq=False)
+class Matched:
+    """A bundle with its heights, crowns and fruit, all where its own GPS puts them."""
+
+    views: list[View]
+    surface: Surface
+    fruit: Fruit
+    group: Group
+
+    @classmethod
+    def of(
+        cls, bundle: Bundle, surface: Surface, boxes: Mapping[str, Boxes], batteries: Mapping[str, int], work: Work
+    ) -> Matched:
+        views = [_view(shot, bundle.ties_m[shot.photo.name], surface) for shot in bundle.shots]
+        searched = [view for view in views if view.shot.photo.name in boxes]
+        fruit = locate_fruit(
+            [view.camera for view in searched],
+            [boxes[view.shot.photo.name] for view in searched],
+            np.array([view.range_m for view in searched]),
+            surface,
+            work,
+        )
+        found = find_trees(surface, work)
+        cameras = {shot.photo.name: shot.camera for shot in bundle.shots}
+        rtk = 2 * sum(shot.photo.rtk for shot in bundle.shots) > len(cameras)
+        crowns, heights_m = found.geometry.to_numpy(), found.height_m.to_numpy()
+        group = Group(
+            cameras, crowns, heights_m, surface.seen, rtk, SOLVED_ERROR_M, battery=mode(map(batteries.get, cameras))
+        )
+        return cls(views, surface, fruit, group)
+
+    @property
+    def holds_together(self) -> bool:
+        """False if few boxes found a match: the photos then share the soil but not the crowns, or the poses are wrong."""
+        views = np.append(self.fruit.views, 1)[self.fruit.fruit_of]
+        return len(views) < FEW_BOXES or bool((views > 1).mean() >= LEAST_MATCHED)
+
+    def scene_of(self, view: View) -> Scene:
+        """The group's own crowns before one of its views."""
+        solids = self._standing(self.group.crowns, self.group.heights_m, self.group.centres_m)
+        return triangulated.scenes_of([view], self.group.crowns, solids)[0]
+
+    def moved_views(self, fit: Fit) -> list[View]:
+        shifts_m = fit.shift_m(np.array([view.camera.position_m[:2] for view in self.views]))
+        return [view.shifted(shift_m) for view, shift_m in zip(self.views, shifts_m, strict=True)]
+
+    def count(self, boxes: Mapping[str, Boxes], orchard: Orchard, number: int) -> Tally:
+        """`number` is that of its group in the orchard."""
+        fit, points_m = orchard.fits[number], self.fruit.points_m.copy()
+        points_m[:, :2] += fit.shift_m(points_m[:, :2])
+        views = self.moved_views(fit)
+        crowns, heights_m, trees = _in_reach(views, orchard, orchard.claims[number])
+        unmoved = shapely.transform(crowns, lambda xy: xy - fit.shift_m(xy))
+        drawn = np.append(orchard.trees.from_map.to_numpy(bool), True)[trees]
+        whole = np.where(drawn, 1, triangulated.whole_shares(unmoved, self.surface.seen))
+        solids = self._standing(crowns, heights_m, centres(unmoved))
+        fruit = replace(self.fruit, points_m=points_m)
+        return triangulated.count_triangulated(views, boxes, fruit, crowns, solids, whole, trees)
+
+    def _standing(self, crowns: Geometries, heights_m: Floats, feet_m: Floats) -> Solids:
+        ground_m = self.surface.ground_m(feet_m)
+        usual_m = np.median([view.camera.position_m[2] - view.ground_m for view in self.views])
+        return Solids.of(crowns, heights_m).standing(np.nan_to_num(ground_m, nan=usual_m), heights_m)
+
+
+@dataclass(frozen=True, eq=False)
+class Unmatched:
+    """The loose views of one battery."""
+
+    views: list[View]
+    group: Group
+
+    def scene_of(self, view: View) -> Scene:
+        """The group's own crowns before one of its views."""
+        return best_view.scenes_of([view], self.group.crowns, self.group.heights_m)[0]
+
+
+def count_unmatched(parts: Mapping[int, Unmatched], boxes: Mapping[str, Boxes], orchard: Orchard) -> list[Tally]:
+    """`parts` are by the numbers of their groups. Batteries that lie on the same trees share those out."""
+    sure = [number for number in parts if not orchard.fits[number].ambiguous]
+    tallies = []
+    for numbers in filter(None, [sure, *([number] for number in parts if number not in sure)]):
+        views = [
+            view.shifted(orchard.fits[number].shift_m(view.aim_m[None])[0])
+            for number in numbers
+            for view in parts[number].views
+        ]
+        crowns, heights_m, trees = _in_reach(views, orchard, np.concatenate([orchard.claims[n] for n in numbers]))
+        views = snap(views, crowns)
+        glimpses = find_glimpses(views, crowns)
+        heights_m = np.pad(heights_m, (0, len(glimpses)), constant_values=np.nan)
+        trees = np.pad(trees, (0, len(glimpses)), constant_values=-1)
+        tallies.append(best_view.count_best_views(views, boxes, np.append(crowns, glimpses), heights_m, trees))
+    return tallies
+
+
+def _in_reach(
+    views: Sequence[View], orchard: Orchard, claims: NDArray[np.intp]
+) -> tuple[Geometries, Floats, NDArray[np.intp]]:
+    """The crowns near some views, their heights, and their rows in the orchard's trees: -1 for those of no tree."""
+    reaches = np.array([view.reach().buffer(view.range_m) for view in views], object)
+    rows = np.intersect1d(orchard.trees.sindex.query(reaches)[1], claims)
+    others = orchard.others[np.unique(shapely.STRtree(orchard.others).query(reaches)[1])]
+    trees = orchard.trees.iloc[rows]
+    heights_m = np.append(trees.height_m.to_numpy(float, na_value=np.nan), np.full(len(others), np.nan))
+    return np.append(trees.geometry.to_numpy(), others), heights_m, np.append(rows, np.full(len(others), -1))
+
+
+def _view(shot: Shot, ties_m: Floats, surface: Surface) -> View:
+    """A solved shot. Its range is that of its nearer tie points, since far trees lie behind a close-up."""
+    camera = shot.camera
+    depths_m = (ties_m - camera.position_m) @ camera.attitude.camera_to_world[:, 2]
+    ground_m = np.fmin(surface.ground_m(ties_m[:, :2]), ties_m[:, 2])
+    height_m = max(camera.position_m[2] - float(np.median(ground_m)), LEAST_HEIGHT_M)
+    return View(shot, camera, float(np.quantile(depths_m, 0.3)), height_m, [], np.empty(0))

@@ -1,0 +1,92 @@
+"""What the closing summary says about the map, one line each."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from uavpipe.count.tally import BEST_VIEW, TRIANGULATED, Verdict
+from uavpipe.pipeline.outcome import counted
+from uavpipe.survey.frame import Placement
+from uavpipe.survey.group import Group
+from uavpipe.survey.orchard import Orchard
+from uavpipe.survey.poses import Poses
+from uavpipe.survey.ranges import Scale
+
+WHOLE_COVERAGE = 0.8  # one close photo from straight above gives 0.85 to 1
+OVERLAP_SIGHTINGS = 2  # boxes for each fruit counted: one photo a tree gives under 1.3, and overlapping passes 3 to 20
+NOTABLE_OFFSET_M = 0.3  # less is within what the middle of a crown is known to
+ANCHORS_SHOWN = 3
+
+
+def on_poses(
+    poses: Poses,
+    placement: Placement,
+    posed: Collection[str],
+    turned: Collection[str],
+    unreadable: Mapping[str, str],
+    any_matched: bool,
+) -> list[str]:
+    lead = "Left off the map" if posed else "There is no map, only counts per photo"
+    reasons = Counter(reason for name, reason in placement.reasons.items() if name not in posed)
+    notes = [f"{lead}: {counted(count, 'photo')} with {reason}." for reason, count in reasons.items()]
+    if any_matched and poses.loose:
+        notes.append(f"Placed by the tags alone: {counted(len(poses.loose), 'photo')} with too little overlap.")
+    if turned:
+        notes.append(f"Turned {counted(len(turned), 'photo')} round: the pixels show that the yaw tag is reversed.")
+    if unreadable:
+        name, reason = min(unreadable.items())
+        photos = counted(len(unreadable), "photo")
+        notes.append(f"Crowns were not looked for in {photos} that could not be decoded. {name}: {reason}.")
+    return notes
+
+
+def on_counts(trees: pd.DataFrame, detections: pd.DataFrame, scale: Scale | None) -> list[str]:
+    """`scale` is that of the loose views, if any were used."""
+    crop = trees[trees.exclude != 1]
+    has_count, methods, verdicts = crop.fruit_count.notna(), Counter(crop.method.dropna()), Counter(detections.verdict)
+    notes = []
+    if methods[BEST_VIEW] and methods[TRIANGULATED]:
+        notes.append(
+            f"On {counted(methods[BEST_VIEW], 'tree')} fruit could not be matched between photos, so the count is "
+            "lower than on the others; see the method column."
+        )
+    elif methods[BEST_VIEW] and verdicts[Verdict.OTHER_PHOTOS] > (OVERLAP_SIGHTINGS - 1) * verdicts[Verdict.COUNTED]:
+        notes.append(
+            "Expect the counts to be about a third too low: the photos overlap but could not be matched, so each part "
+            "of a crown is counted from one photo only. Turn the camera by 25 degrees at most between photos."
+        )
+    if trees.empty:
+        notes.append("No crowns were found in the photos; if there are trees, give their map with --trees.")
+    if unseen := int((~has_count & (crop.photos == 0)).sum()):
+        notes.append(f"No count for {counted(unseen, 'tree')} that no photo is known to show.")
+    if glimpsed := int((~has_count & (crop.coverage > 0)).sum()):
+        notes.append(f"No count for {counted(glimpsed, 'tree')} of which the photos show too little.")
+    if partial := int((has_count & (crop.coverage < WHOLE_COVERAGE)).sum()):
+        notes.append(f"The photos show only a part of {counted(partial, 'counted tree')}; see the coverage column.")
+    left_out = {Verdict.NO_TREE: "on no tree of the crop", Verdict.FALLEN: "of fruit on the ground"}
+    if parts := [f"{counted(verdicts[key], 'detection')} {text}" for key, text in left_out.items() if verdicts[key]]:
+        notes.append(f"Not counted: {', and '.join(parts)}.")
+    if scale in (Scale.TAKE_OFF, Scale.TYPICAL_FRUIT, Scale.NOTHING):
+        remedy = "; --fruit-mm gives a better scale" if len(detections) else ""
+        notes.append(f"The sizes of crowns and footprints rest on {scale.value}{remedy}.")
+    return notes
+
+
+def on_fits(orchard: Orchard, groups: Sequence[Group]) -> list[str]:
+    if not orchard.trees.from_map.any():
+        plain = not all(group.rtk for group in groups)
+        return ["The photos' positions are from plain GPS, and may be 1 to 3 m off."] if plain else []
+    notes = []
+    moves_m = [float(np.hypot(*fit.offset_m)) for fit in orchard.fits if not fit.ambiguous]
+    if max(moves_m, default=0) >= NOTABLE_OFFSET_M:
+        notes.append(f"The photos were moved {'up to ' * (len(moves_m) > 1)}{max(moves_m):.1f} m to fit the tree map.")
+    if photos := [fit.photo for fit, g in zip(orchard.fits, groups, strict=True) if fit.ambiguous and len(g.crowns)]:
+        anchors = " ".join(f'--anchor "{photo}=TREE_ID"' for photo in photos[:ANCHORS_SHOWN])
+        notes.append(
+            "Cannot tell which tree is which: the fit of the photos to the tree map is ambiguous. The "
+            f"{counted(int((~orchard.trees.from_map).sum()), 'tree')} in doubt are counted under new ids, and the "
+            f"map's trees there have no count. Name the tree in the middle of a photo, and run again: {anchors}"
+        )
+    return notes
