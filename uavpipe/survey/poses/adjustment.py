@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg, splu
 
 from uavpipe.flight.camera import Floats
@@ -19,10 +20,10 @@ from uavpipe.survey.poses.tracks import Tracks
 
 CAUCHY = 2.0  # standard deviations at which a miss has half its weight
 OUT_OF_VIEW = 1.0  # the miss, in long sides, that a point out of view is charged
-DAMPING = 1e-8  # at first. The tags are far weaker than the pixels, and more would keep them from moving the whole
-POINT_DAMPING = 1e-5  # holds a point that is seen from one spot only, and so has no range
+DAMPING = 1e-10  # at first. The tags are far weaker than the pixels, and more would keep them from moving the whole
+POINT_DAMPING = 1e-8  # holds a point that is seen from one spot only, and so has no range
 MAX_DAMPING = 1.0
-SETTLED = 1e-3  # the share of the cost that a step must save for another to follow
+SETTLED = 1e-4  # the share of the cost that a step must save for another to follow
 CHUNK_SIGHTINGS = 50_000  # handled at once, which bounds the memory
 DIRECT_PHOTOS = 200  # up to here the equations are solved outright; the cost of that grows faster than the photos
 CLUSTER_PHOTOS = 24
@@ -46,6 +47,14 @@ def adjust(model: Model, tracks: Tracks, sigma: float, steps: int) -> Model:
     return model
 
 
+def likely_errors(model: Model, tracks: Tracks, sigma: float, draws: int) -> Floats:
+    """`draws` by N by 6 errors that the photos' blocks may well have, if the lenses are right. For a patch at most."""
+    size = 6 * len(model.priors)
+    normal = _equations(model, tracks, model.project(tracks) / sigma, sigma, DAMPING)[0].toarray()[:size, :size]
+    errors = solve_triangular(cholesky(normal), np.random.default_rng(0).standard_normal((size, draws)))
+    return np.asarray(errors.T.reshape(draws, -1, 6) * ~model.priors.given[:, None])
+
+
 def _cost(model: Model, misses: Floats, sigma: float) -> float:
     doubted = [np.nan_to_num(misses, nan=OUT_OF_VIEW / sigma), *(term.misses for term in model.tag_terms())]
     robust = sum(CAUCHY**2 * np.log1p((each**2).sum(axis=1) / CAUCHY**2).sum() for each in doubted)
@@ -58,6 +67,16 @@ def _doubted(term: Term) -> Term:
 
 
 def _step(model: Model, tracks: Tracks, misses: Floats, sigma: float, damping: float) -> Model:
+    normal, gradient, eliminated = _equations(model, tracks, misses, sigma, damping)
+    change = _solve(model, normal, -gradient)
+    moves_m = np.concatenate([-alone - response @ change for response, alone in eliminated])
+    return model.moved(change.reshape(-1, 6) * model.free[:, None], moves_m.reshape(-1, 3))
+
+
+def _equations(
+    model: Model, tracks: Tracks, misses: Floats, sigma: float, damping: float
+) -> tuple[sparse.bsr_array, Floats, list[tuple[sparse.bsr_array, Floats]]]:
+    """The blocks' normal matrix and gradient; and for each chunk of points, how it follows them and how it moves alone."""
     free = model.free
     # A block that is not free has no slopes, and this gives it an equation that keeps it still.
     normal = _diagonal(np.eye(6) * ~free[:, None, None])
@@ -85,9 +104,7 @@ def _step(model: Model, tracks: Tracks, misses: Floats, sigma: float, damping: f
         normal, gradient = normal - coupling @ response, gradient - coupling @ alone
         eliminated.append((response, alone))
     normal = normal + _diagonal(np.eye(6) * (damping * normal.diagonal()).reshape(-1, 1, 6))
-    change = _solve(model, normal, -gradient)
-    moves_m = np.concatenate([-alone - response @ change for response, alone in eliminated])
-    return model.moved(change.reshape(-1, 6) * free[:, None], moves_m.reshape(-1, 3))
+    return normal, gradient, eliminated
 
 
 def _point_inverses(slopes: sparse.bsr_array, count: int, damping: float) -> Floats:

@@ -15,10 +15,10 @@ from uavpipe.survey.poses.features import alike
 from uavpipe.survey.poses.priors import Ints, Mask, Priors
 from uavpipe.survey.work import Arrays
 
-MIN_MATCHES = 18  # five fit any two cameras, and chance adds up to eight among leaves
-MAX_MATCHES = 300
-TOLERANCE = 0.002  # of the long side: room for wind, and for a lens known only from its tags
-TRIALS = 600  # of RANSAC: enough where 35% of the matches are right
+MIN_MATCHES = 14  # five fit any two cameras, and chance adds a few
+MAX_MATCHES = 400
+TOLERANCE = 0.0035  # of the long side: room for wind, and for a lens known only from its tags
+TRIALS = 200  # of RANSAC: enough where half of the matches are right
 FLAT_SHARE = 0.7  # if one plane holds this share of the matches, a second pair of cameras may fit them as well
 MAX_TILT_MISS_RAD = np.radians(15.0)  # between the turn that the pixels show and the gimbal's
 
@@ -77,7 +77,8 @@ def _link(pair: Priors, first: Arrays, second: Arrays) -> Links:
     rows = alike(first, second)[:MAX_MATCHES]
     if len(rows) < MIN_MATCHES:
         return NO_LINKS
-    pixels_xy = np.stack([first["pixels_xy"][rows[:, 0]], second["pixels_xy"][rows[:, 1]]], axis=1)
+    pixels = np.column_stack([first["places"][rows[:, 0]], second["places"][rows[:, 1]]]) * pair.long_px
+    pixels_xy = np.stack([pixels.real, pixels.imag], axis=2).astype(np.float32)
     spots = np.column_stack([first["spots"][rows[:, 0]], second["spots"][rows[:, 1]]])
     return link_matches(pair, spots, pixels_xy)
 
@@ -120,9 +121,9 @@ def step_between(a: Floats, b: Floats) -> Floats:
 def _turn(pair: Priors, a: Floats, b: Floats, essential_turn: Floats, tolerance_rad: float) -> Floats:
     """The essential matrix does not settle the turn of a camera that hovers, or of one that sees only flat ground."""
     on_the_spot = best_rotation(a, b)
-    if np.median(np.linalg.norm(a - b @ on_the_spot.T, axis=1)) < tolerance_rad / 2:
+    if np.median(np.linalg.norm(a - b @ on_the_spot.T, axis=1)) < tolerance_rad / 4:
         return on_the_spot
-    plane, on_plane = cv2.findHomography(_flat(b), _flat(a), cv2.RANSAC, 2 * tolerance_rad, maxIters=30)
+    plane, on_plane = cv2.findHomography(_flat(b), _flat(a), cv2.RANSAC, tolerance_rad, maxIters=30)
     if plane is None or on_plane.mean() < FLAT_SHARE:
         return essential_turn
     _, turns, _, normals = cv2.decomposeHomographyMat(plane, np.eye(3))

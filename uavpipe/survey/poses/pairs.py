@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from uavpipe.flight.camera import Floats
-from uavpipe.survey.poses.priors import Ints, Priors
+from uavpipe.survey.poses.priors import Ints, Mask, Priors
 
 NEXT = (1, 2)  # how many photos ahead the first partners are
 MIN_STEP = 0.02  # in ranges: a shorter step does not measure the range
@@ -14,6 +14,9 @@ ASIDE = 0.35  # of a footprint's width: partners are sought this far to each sid
 MAX_APART = 1.0  # footprints between the centres of two photos that may overlap
 MAX_ZOOM = 3.0  # between the pixel sizes of two photos whose features may match
 SAME_WAY = np.cos(np.radians(40.0))  # between viewing directions
+SWING_RAD = np.radians(5.0)
+CIRCLING_PARTNERS = 5
+DOWNWARD = -0.5  # the upward part of a viewing direction below which two photos that face each other share ground
 FACING_PARTNERS = 2  # these share few features, so several are tried
 
 
@@ -21,6 +24,14 @@ def next_pairs(priors: Priors) -> Ints:
     """N by 2 rows of photos taken one soon after the other."""
     rows = np.arange(len(priors))
     return _distinct(np.concatenate([np.column_stack([rows[:-ahead], rows[ahead:]]) for ahead in NEXT]))
+
+
+def circling(priors: Priors) -> Mask:
+    """The photos that each look another way than the last, as when a tree is circled by hand."""
+    forward = priors.rotation[:, :, 2]
+    swings = np.linalg.norm(np.diff(forward, axis=0), axis=1) > SWING_RAD
+    # The end of a pass is one swing, or two if a photo is taken on the way round.
+    return np.asarray(np.convolve(np.append(swings, False), np.ones(6))[2:-3] >= 3)
 
 
 def measured_ranges_m(priors: Priors, photos: Ints, steps: Floats) -> Floats:
@@ -57,6 +68,7 @@ def nearby_pairs(priors: Priors) -> Ints:
     )
     targets_xy = centres_xy[:, None] + ASIDE * widths_m[:, None, None] * sides_xy
     tree, count = KDTree(centres_xy), min(CANDIDATES, len(priors))
+    round_tree = circling(priors)
     pairs: list[tuple[int, int]] = []
     for row in range(len(priors)):
         near = tree.query(targets_xy[row], range(1, count + 1))[1]  # 5 by count, the nearest first
@@ -64,9 +76,13 @@ def nearby_pairs(priors: Priors) -> Ints:
         possible = (apart_m < MAX_APART * (widths_m[near] + widths_m[row]) / 2) & (near != row)
         possible &= np.abs(np.log(widths_m[near] / widths_m[row])) < np.log(MAX_ZOOM)
         same_way = forward[near] @ forward[row] > SAME_WAY
-        for around, wanted in zip(near, possible & same_way, strict=True):
-            pairs += [(row, other) for other in around[wanted][:1]]
-        facing = near[0][(possible & ~same_way)[0]]
+        if round_tree[row]:  # all look at one place, and those that look the same way match best
+            around = np.unique(near[possible & same_way])
+            pairs += [(row, other) for other in around[np.argsort(-forward[around] @ forward[row])][:CIRCLING_PARTNERS]]
+        else:
+            for around, wanted in zip(near, possible & same_way, strict=True):
+                pairs += [(row, other) for other in around[wanted][:1]]
+        facing = near[0][(possible & ~same_way)[0] & (np.maximum(forward[near[0], 2], forward[row, 2]) < DOWNWARD)]
         pairs += [(row, other) for other in facing[:FACING_PARTNERS]]
         # Another battery's GPS is off by metres, so its photos are tried even where this battery's lie nearer.
         strangers = near[0][possible[0] & (priors.battery[near[0]] != priors.battery[row])]

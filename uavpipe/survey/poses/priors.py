@@ -72,6 +72,12 @@ class Priors:
     def long_px(self) -> Floats:
         return np.array([max(lens.width, lens.height) for lens in self.lenses], float)
 
+    @property
+    def skyward(self) -> Mask:
+        """The photos that reach above the horizon."""
+        half_view_rad = np.arctan(np.array([lens.height for lens in self.lenses]) / 2 / self.focal_px)
+        return np.asarray(self.rotation[:, 2, 2] > -np.sin(half_view_rad))
+
     def comparable(self, first: Ints, second: Ints) -> Mask:
         """Whether the tags measure the way from one photo to the other."""
         same_error = (self.battery[first] == self.battery[second]) & (self.exact[first] == self.exact[second])

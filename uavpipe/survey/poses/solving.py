@@ -10,6 +10,7 @@ from uavpipe.survey.poses.averaging import components, rough_cameras
 from uavpipe.survey.poses.links import NO_LINKS, Links
 from uavpipe.survey.poses.model import Model
 from uavpipe.survey.poses.priors import STEP_M, Ints, Mask, Priors, groups
+from uavpipe.survey.poses.rigidity import firm_links
 from uavpipe.survey.poses.tracks import Tracks
 from uavpipe.survey.work import Arrays
 
@@ -19,17 +20,17 @@ MIN_SIGMA = 0.0002
 MAX_MISS = 0.006  # leaves 2 m away that sway by 2 cm
 MISS_SIGMAS = 5.0
 STEPS = 8
-CELLS, LEAST = 7, 30  # see Tracks.thinned: enough for cameras several times better than any one feature
+CELLS, LEAST = 8, 60  # see Tracks.thinned: enough for cameras several times better than any one feature
 JOIN_CELLS, JOIN_LEAST = 4, 16  # fewer will do once the false ones are gone
 MIN_TIES = 10  # matches of a link that must fit the solved cameras
 MIN_TIE_SHARE = 0.4
 MIN_PARALLAX_RAD = np.radians(1.0)
 MAX_RANGE_FACTOR = 5.0  # rough cameras can put a point at any range; it starts within this factor of its photo's
-MAX_PASSES = 3
+MAX_PASSES = 4
 TIES_A_PHOTO = 300
 MAX_TAG_SIGMAS = 10.0  # a photo that is this far from its tags needs several links to bear it out
 SEVERAL_LINKS = 3
-MAX_SCALE_ERROR = 0.25  # standard deviation: a bundle whose GPS gives its size less well has no place on the map
+MAX_SCALE_ERROR = 0.15  # standard deviation: a bundle whose GPS gives its size less well has no place on the map
 MIN_TILT_HOLD = 0.05  # see _placed
 
 
@@ -43,7 +44,7 @@ class _Solution:
 def pose_patch(task: tuple[Priors, Links, Mask]) -> Arrays:
     """From a patch's photos, links and core: the core's `Links` that hold, exact and thinned, by flight numbers."""
     priors, links, core = task
-    if (solution := _solve(priors, links, CELLS, LEAST)) is None:
+    if (solution := _solve(priors, links, False)) is None:
         return vars(NO_LINKS)
     model, links = solution.model, solution.links
     links = links.with_matches(solution.tracks.thinned(model.priors, links, JOIN_CELLS, JOIN_LEAST).whole)
@@ -59,7 +60,7 @@ def pose_bundles(task: tuple[Priors, Links, bool]) -> Arrays:
     row for each tie point of each photo. With no bundle, there are no arrays.
     """
     priors, links, thinned = task
-    if (solution := _solve(priors, links, *((JOIN_CELLS, JOIN_LEAST) if thinned else (CELLS, LEAST)))) is None:
+    if (solution := _solve(priors, links, thinned)) is None:
         return {}
     model, tracks = solution.model, solution.tracks
     bundle = components(len(model.priors), solution.links.photos)
@@ -82,7 +83,7 @@ def pose_bundles(task: tuple[Priors, Links, bool]) -> Arrays:
     }
 
 
-def _solve(priors: Priors, links: Links, cells: int, least: int) -> _Solution | None:
+def _solve(priors: Priors, links: Links, thinned: bool) -> _Solution | None:
     """`links` are between flight numbers. Those of the solution are between rows of its own priors."""
     if not len(links):
         return None
@@ -90,7 +91,7 @@ def _solve(priors: Priors, links: Links, cells: int, least: int) -> _Solution | 
     priors, links = priors.take(np.searchsorted(priors.number, numbers)), replace(links, photos=rows.reshape(-1, 2))
     rotations, positions_m, agreeing = rough_cameras(priors, links)
     links = links.where(agreeing | priors.given[links.photos].all(axis=1))
-    tracks = Tracks.of(links).thinned(priors, links, cells, least)
+    tracks = Tracks.of(links) if thinned else Tracks.of(links).thinned(priors, links, CELLS, LEAST)
     if not len(tracks):
         return None
     model = _triangulated(Model.rough(priors, rotations, positions_m), tracks)
@@ -103,6 +104,8 @@ def _solve(priors: Priors, links: Links, cells: int, least: int) -> _Solution | 
         model = adjust(model, tracks, sigma, STEPS)
         fits = np.linalg.norm(model.project(tracks), axis=1) < min(MISS_SIGMAS * 2 * sigma, MAX_MISS)
         holding = _holding(model, links, tracks, fits, tried)
+        if number and not thinned:
+            holding[holding] = firm_links(model, links.where(holding), tracks, sigma)
         # A sighting stays only through a link that holds, so that no track joins two bundles.
         links = links.with_matches(np.append(fits, False)[tracks.of_match].all(axis=1)).where(holding)
         if not len(links):

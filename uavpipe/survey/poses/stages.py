@@ -10,13 +10,13 @@ from uavpipe.errors import PhotoError
 from uavpipe.flight.photo import Photo
 from uavpipe.survey.poses.features import pose_features
 from uavpipe.survey.poses.links import NO_LINKS, Links, pose_links
-from uavpipe.survey.poses.pairs import measured_ranges_m, nearby_pairs, next_pairs, subjects_xy
+from uavpipe.survey.poses.pairs import circling, measured_ranges_m, nearby_pairs, next_pairs, subjects_xy
 from uavpipe.survey.poses.patches import cut
 from uavpipe.survey.poses.priors import Ints, Mask, Priors, groups
 from uavpipe.survey.poses.solving import pose_bundles, pose_patch
 from uavpipe.survey.work import Arrays, Key, Work
 
-FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 1, 1, 1  # raise one when its results would change
+FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 2, 2, 2  # raise one when its results would change
 NO_FEATURES: Arrays = {"spots": np.empty(0)}  # of a photo that was lost during the run
 PHOTOS_A_TASK = 8  # whose pairs are matched together: more would share more features, and fewer share out better
 PATCH_PHOTOS = 120  # a patch also solves its photos' partners outside it, about a third as many again
@@ -38,10 +38,10 @@ class _Batch:
 
 def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Arrays, dict[str, str]]:
     """The result of `pose_bundles`, and why each photo that could not be decoded was not."""
-    keys: list[Key] = [(FEATURES_VERSION, photo.digest) for photo in flown]
-    features = work.cached(
-        "Finding features", pose_features, keys, lambda n: (flown[n].path, flown[n].width, flown[n].height)
-    )
+    ways = list(zip(circling(priors).tolist(), priors.skyward.tolist(), strict=True))
+    items = [(photo.path, photo.width, photo.height, *way) for photo, way in zip(flown, ways, strict=True)]
+    keys: list[Key] = [(FEATURES_VERSION, photo.digest, *way) for photo, way in zip(flown, ways, strict=True)]
+    features = work.cached("Finding features", pose_features, keys, items.__getitem__)
     unreadable = {p.name: str(found) for p, found in zip(flown, features, strict=True) if isinstance(found, PhotoError)}
     priors = priors.take(np.flatnonzero([photo.name not in unreadable for photo in flown]))
     if len(priors) < 2:
