@@ -14,7 +14,7 @@ from uavpipe.flight.camera import Floats
 from uavpipe.flight.pixels import Pixels, read_rgb
 from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.disparity import Grade
-from uavpipe.survey.canopy.grid import Plane
+from uavpipe.survey.canopy.grid import Plane, cell_for
 from uavpipe.survey.canopy.pairs import choose_pairs
 from uavpipe.survey.canopy.stereo import Eye, match
 from uavpipe.survey.canopy.voxels import Voxels
@@ -25,7 +25,6 @@ VERSION = 2
 PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
 PICTURE_PX = (500, 800)  # the long side: the first where it resolves FINE_PIXEL_M, else the second
 FINE_PIXEL_M = 0.04
-CELLS_M = (0.1, 0.15, 0.2, 0.3, 0.5, 1.0)
 MIN_CELL_PX = 2.2
 # Crowns are looked for above the tie points by the greater of a height and a share of the range, but no nearer to the
 # lens than another share.
@@ -70,7 +69,7 @@ def resolution(bundle: Bundle) -> tuple[int, float]:
     depths_m = [np.median(_tie_depths_m(bundle, shot)) for shot in bundle.shots]
     span_m = np.median(np.multiply(depths_m, [max(lens.width, lens.height) / lens.focal_px for lens in lenses]))
     picture_px = PICTURE_PX[int(span_m / PICTURE_PX[0] > FINE_PIXEL_M)]
-    return picture_px, next((cell for cell in CELLS_M if cell >= MIN_CELL_PX * span_m / picture_px), CELLS_M[-1])
+    return picture_px, cell_for(MIN_CELL_PX * span_m / picture_px)
 
 
 def measure_clouds(bundle: Bundle, picture_px: int, cell_m: float, work: Work) -> list[Sequence[Arrays | PhotoError]]:

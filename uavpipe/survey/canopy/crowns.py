@@ -19,6 +19,7 @@ Labels = NDArray[np.int32]
 
 MIN_HEIGHT_M = 0.7  # a young tree of 1 m is measured a little low
 MIN_RADIUS_M = 0.2  # narrower things are posts, wires and the edges of banks
+MIN_RADIUS_SHARE = 0.1  # of its height: a narrower thing is a stray bough or a mismatch
 MIN_RIM_SHARE = 0.2  # of a tree's height: what is lower beside it is undergrowth
 BANK_M = 0.3  # a crown stands clear of the highest ground within this distance, and weeds on a riser do not
 SMOOTHING_M = 0.2  # evens out single shoots
@@ -31,8 +32,8 @@ MIN_GIRTH_SHARE = 0.5  # of the greater one's half width: a narrower lobe with n
 MIN_SPACING_SHARE = 0.35  # of the greater one's height: nearer summits are always one tree
 MAX_SPAN_SHARE = 1.5  # of the same: farther ones never are, so that closed canopy falls into pieces
 LEAFY, NOT_LEAFY = 0.65, 0.3  # between these, or without colour, the shape decides
-FLAT_M = 0.02  # a roof departs less than this from the mean of the cells around
-MAX_FLAT_SHARE = 0.5
+FLAT_SHARE = 0.015  # of its radius: how far a roof departs from the mean around it. A smooth dome departs by 0.06
+MAX_FLAT_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,6 @@ def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
     girth_m = blurred(depth_inside(canopy), sigma) * cell_m
     relief_m = np.where(canopy, smooth_m + RIM_M * np.tanh(girth_m / RIM_M), np.nanmin(ground_m) - 1)
     labels, summits = _split(relief_m, np.where(canopy, smooth_m - ground_m, 0), girth_m, canopy, cell_m)
-    flat = np.abs(top_m - blurred(top_m, 1)) < FLAT_M
     crowns = []
     for number, window in enumerate(ndimage.find_objects(labels), 1):
         if window is None:
@@ -64,9 +64,10 @@ def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
         piece = labels[window] == number
         tall_m = _height_m(top_m[window][piece], ground_m[window][piece])
         piece &= clear_m[window] > MIN_RIM_SHARE * tall_m
-        if piece.sum() < kernel.sum() or clear_m[window][piece].max() < MIN_HEIGHT_M:
+        least_cells = max(kernel.sum(), np.pi * (MIN_RADIUS_SHARE * tall_m / cell_m) ** 2)
+        if piece.sum() < least_cells or clear_m[window][piece].max() < MIN_HEIGHT_M:
             continue
-        if _is_foliage(leafiness[window][piece], flat[window][piece]) and (ring := _outline(piece)) is not None:
+        if _is_foliage(piece, top_m[window], leafiness[window], cell_m) and (ring := _outline(piece)) is not None:
             ring_m = (ring + sheet.corner_ij + (window[1].start, window[0].start)) * cell_m
             outline = shapely.Polygon(ring_m).simplify(cell_m / 10)
             crowns.append(Crown(outline, tall_m, summits[number, ::-1] + sheet.corner_ij))
@@ -77,10 +78,16 @@ def _height_m(top_m: Plane, ground_m: Plane) -> float:
     return float(np.percentile(top_m, 98) - np.median(ground_m))
 
 
-def _is_foliage(leafiness: Plane, flat: Mask) -> bool:
-    colours = leafiness[np.isfinite(leafiness)]
+def _is_foliage(piece: Mask, top_m: Plane, leafiness: Plane, cell_m: float) -> bool:
+    colours = leafiness[piece & np.isfinite(leafiness)]
     score = colours.mean() if len(colours) else 0.5
-    return bool(score > LEAFY or (score > NOT_LEAFY and flat.mean() < MAX_FLAT_SHARE))
+    if not NOT_LEAFY < score < LEAFY:
+        return bool(score >= LEAFY)
+    depth = depth_inside(np.pad(piece, 1))[1:-1, 1:-1]
+    radius = float(depth.max())
+    above_m = np.where(piece, top_m - top_m[piece].max(), np.float32(np.nan))
+    departure_m = np.abs(above_m - blurred(above_m, max(radius / 4, 1)))[depth > radius / 3]
+    return bool(np.mean(departure_m < FLAT_SHARE * radius * cell_m) < MAX_FLAT_SHARE)
 
 
 def _split(relief_m: Plane, height_m: Plane, girth_m: Plane, canopy: Mask, cell_m: float) -> tuple[Labels, Cells]:
@@ -127,5 +134,5 @@ def _outline(piece: Mask) -> NDArray[np.float64] | None:
     sigma = max(np.sqrt(piece.sum() / np.pi) / 8, 1)
     pad = int(3 * sigma) + 2
     smooth = blurred(np.pad(ndimage.binary_fill_holes(piece), pad).astype(np.float32), sigma)
-    rings = [ring for ring in find_contours(smooth, 0.4) if len(ring) > 8]  # below a half, as smoothing shrinks it
+    rings = [ring for ring in find_contours(smooth, 0.45) if len(ring) > 8]  # under a half, to keep the outer shoots
     return max(rings, key=len)[:, ::-1] - pad + 0.5 if rings else None

@@ -16,9 +16,15 @@ Mask = NDArray[np.bool_]
 Cells = NDArray[np.int64]
 Bounds = tuple[float, float, float, float]  # west, south, east, north in metres
 
+CELLS_M = (0.1, 0.15, 0.2, 0.3, 0.5, 1.0)
 TILE_CELLS = 32  # the unit of storage
 BLOCK_CELLS = 256  # the unit of work
 MARGIN_CELLS = 128  # seen around a block, so that what lies across its border is seen whole
+
+
+def cell_for(detail_m: float) -> float:
+    """The finest cell that is no smaller than a detail."""
+    return next((cell_m for cell_m in CELLS_M if cell_m >= detail_m), CELLS_M[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,10 @@ class Sheet:
 
     corner_ij: Cells
     bands: Plane  # bands by rows by columns; rows run northwards, and NaN is unknown
+
+    def bounds(self, cell_m: float) -> Bounds:
+        west, south, east, north = np.append(self.corner_ij, self.corner_ij + self.bands.shape[:0:-1]) * cell_m
+        return west, south, east, north
 
     def block(self, corner_ij: Cells) -> Sheet:
         """A copy of the block that begins at that cell, which lies inside this sheet."""
@@ -71,6 +81,14 @@ class Grid:
         low, high = np.floor(np.reshape(bounds, (2, 2)) / self.cell_m / TILE_CELLS)
         numbers = self._numbers(low, high + 1)
         return Grid(self.cell_m, self.tiles_ij[numbers], self.tiles[numbers])
+
+    def widened(self) -> Grid:
+        """With empty tiles beside its own."""
+        beside = (self.tiles_ij[:, None] + np.mgrid[-1:2, -1:2].reshape(2, -1).T).reshape(-1, 2)
+        tiles_ij, numbers = np.unique(beside, axis=0, return_inverse=True)
+        tiles = np.full((len(tiles_ij), *self.tiles.shape[1:]), np.nan, np.float32)
+        tiles[numbers[4::9]] = self.tiles
+        return Grid(self.cell_m, tiles_ij, tiles)
 
     def blocks(self) -> Cells:
         """N by 2: the first cells of blocks that together hold every tile."""

@@ -5,8 +5,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from uavpipe.survey.canopy.grid import Mask, Plane
+from uavpipe.survey.canopy.blocks import over_blocks
+from uavpipe.survey.canopy.grid import Cells, Grid, Mask, Plane, Sheet
 from uavpipe.survey.canopy.planes import blurred, closed, disc, filled, median
+from uavpipe.survey.canopy.surface import BANDS, Surface
+from uavpipe.survey.work import Work
 
 # Discs of growing radius are pushed up against the heights from below. They fit into slopes and under the edge of a
 # terrace, but not into a crown. What one reaches and the next misses by more than a bump and a grade allow stands on
@@ -25,13 +28,19 @@ PIT_CELLS = 2  # the radius of the widest hole through a crown that is filled
 TALL_CROWNS_M, PIT_SHARE = (4.0, 8.0), 0.12  # in crowns taller than these, the radius is this share of the height
 
 
-def ground_and_top(low_m: Plane, high_m: Plane, leafiness: Plane, cell_m: float) -> tuple[Plane, Plane]:
-    """From the lowest and highest heights measured in each cell, of which some must be known. Gaps are filled."""
+def surface_over(measured: Grid, work: Work) -> Surface:
+    """From a grid of the lowest height, the highest height and the leafiness in each cell. Gaps are filled."""
+    return Surface(Grid.of(measured.cell_m, len(BANDS), over_blocks("Finding the ground", _grounded, measured, work)))
+
+
+def _grounded(sheet: Sheet, block_ij: Cells, cell_m: float) -> Sheet:
+    low_m, high_m, leafiness = sheet.bands
     low_m = low_m if np.isfinite(low_m).any() else high_m
     datum_m = np.nanmedian(low_m)  # float32 sums of altitudes would lose centimetres
     ground_m = _ground(median(low_m - datum_m, 3), leafiness, cell_m)
     top_m = _top(np.fmax(high_m, low_m) - datum_m, ground_m, cell_m)
-    return np.where(np.isnan(top_m), top_m, ground_m + datum_m), top_m + datum_m
+    bands = np.where(np.isnan(top_m), top_m, [ground_m + datum_m, top_m + datum_m, leafiness])
+    return Sheet(sheet.corner_ij, bands).block(block_ij)
 
 
 def _ground(low_m: Plane, leafiness: Plane, cell_m: float) -> Plane:

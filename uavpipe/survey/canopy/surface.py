@@ -20,6 +20,7 @@ class Surface:
     """Heights are the frame's z. Both are known in the same places, and the top is never below the ground."""
 
     grid: Grid
+    supplied: bool = False  # whether the canopy comes from the user's raster
 
     @property
     def cell_m(self) -> float:
@@ -35,7 +36,7 @@ class Surface:
 
     def within(self, bounds: Bounds) -> Surface:
         """A copy of the part inside (west, south, east, north), and of up to a tile more on each side."""
-        return Surface(self.grid.within(bounds))
+        return Surface(self.grid.within(bounds), self.supplied)
 
     @cached_property
     def seen(self) -> shapely.Geometry:

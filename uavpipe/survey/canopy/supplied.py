@@ -1,0 +1,140 @@
+"""Surfaces from a supplied raster, alone or laid on what a bundle's photos show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+
+import geopandas as gpd
+import numpy as np
+import shapely
+from scipy.optimize import minimize
+
+from uavpipe.flight.camera import Floats
+from uavpipe.survey.canopy.blocks import in_batches
+from uavpipe.survey.canopy.grid import BLOCK_CELLS, TILE_CELLS, Cells, Grid, Sheet, cell_for
+from uavpipe.survey.canopy.ground import STANDING_M, surface_over
+from uavpipe.survey.canopy.heights import Heights
+from uavpipe.survey.canopy.planes import depth_inside, filled
+from uavpipe.survey.canopy.surface import BANDS, GROUND, TOP, Surface
+from uavpipe.survey.canopy.trees import find_trees
+from uavpipe.survey.frame import Frame
+from uavpipe.survey.work import Work
+
+BORDER_M = 12.0  # read around an area, for the shift and for the crowns that cross its edge
+MAX_SHIFT_M = 6.0  # the photos' GPS and the raster's may each be 3 m off
+SEARCH_STEP_CELLS = 4
+PROBES = 4000
+MIN_COMMON_SHARE = 0.5  # of the most probes that the raster covers at any shift
+SHIFT_COST = 0.01  # correlation for each metre: among trees that are all alike, the nearest fit wins
+MIN_CORRELATION = 0.5
+MIN_STANDING_SHARE = 0.005  # with less canopy than this, the photos give nothing to fit by
+
+
+@dataclass(frozen=True)
+class _Move:
+    """From a bundle's places to the raster's, as complex numbers."""
+
+    centre: complex = 0j
+    shift: complex = 0j
+    turn: complex = 1 + 0j  # rotation and scale
+
+    def __call__(self, points_xy: Floats) -> Floats:
+        moved = (points_xy @ np.array([1, 1j]) - self.centre) * self.turn + self.centre + self.shift
+        return np.column_stack([moved.real, moved.imag])
+
+
+def trees_in(heights: Heights, frame: Frame, area: shapely.Geometry, work: Work) -> gpd.GeoDataFrame:
+    """As `find_trees`, for the crowns that touch an area of the frame, where the raster puts them."""
+    trees = find_trees(_read(heights, frame, area, cell_for(heights.pixel_m / 2), work), work)
+    return trees[trees.intersects(area)].reset_index(drop=True)
+
+
+def with_supplied(surface: Surface, heights: Heights, frame: Frame, work: Work) -> Surface:
+    """The raster's canopy on the surface's ground, which settles datum and tilt. Unchanged if the two do not agree."""
+    supplied = _read(heights, frame, surface.seen, surface.cell_m, work)
+    move = _fit(surface, supplied)
+    if move is None:
+        return surface
+    grid = surface.grid.widened()
+
+    def task(block_ij: Cells) -> tuple[Sheet, Cells, Surface, _Move]:
+        sheet = grid.around(block_ij)
+        west, south, east, north = sheet.bounds(grid.cell_m)
+        corners = move(np.array(list(product((west, east), (south, north)))))
+        return sheet, block_ij, supplied.within((*corners.min(axis=0), *corners.max(axis=0))), move
+
+    sheets = in_batches("Fitting the supplied heights", _laid, map(task, grid.blocks()), work)
+    return Surface(Grid.of(grid.cell_m, len(BANDS), sheets), supplied=True)
+
+
+def _read(heights: Heights, frame: Frame, area: shapely.Geometry, cell_m: float, work: Work) -> Surface:
+    wanted = area.buffer(BORDER_M).intersection(heights.outline(frame))
+    blocks = np.empty((0, 2), np.int64)
+    if not wanted.is_empty:
+        block_m = BLOCK_CELLS * cell_m
+        west, south, east, north = np.floor_divide(wanted.bounds, block_m).astype(int)
+        blocks = np.mgrid[west : east + 1, south : north + 1].reshape(2, -1).T
+        shapely.prepare(wanted)
+        blocks = blocks[shapely.intersects(wanted, shapely.box(*blocks.T * block_m, *(blocks.T + 1) * block_m))]
+    tasks = ((heights, frame, block_ij, cell_m) for block_ij in blocks * BLOCK_CELLS)
+    grid = Grid.of(cell_m, len(BANDS), in_batches("Reading the supplied heights", _read_block, tasks, work))
+    return Surface(grid) if heights.above_ground else surface_over(grid, work)
+
+
+def _read_block(heights: Heights, frame: Frame, block_ij: Cells, cell_m: float) -> Sheet:
+    top_m = heights.block_m(frame, block_ij, cell_m)
+    low_m = top_m * 0 if heights.above_ground else top_m
+    return Sheet(block_ij, np.stack([low_m, np.maximum(top_m, low_m), np.full_like(top_m, np.nan)]))
+
+
+def _fit(surface: Surface, supplied: Surface) -> _Move | None:
+    """The move under which the two canopies agree best; None if they never do."""
+    grid = surface.grid
+    tile, row, column = (
+        np.random.default_rng(0).integers([len(grid.tiles) or 1, TILE_CELLS, TILE_CELLS], size=(PROBES, 3)).T
+    )
+    if not len(grid.tiles) or not len(supplied.grid.tiles):
+        return None
+    points_xy = (grid.tiles_ij[tile] * TILE_CELLS + np.column_stack([column, row]) + 0.5) * grid.cell_m
+    points_xy = points_xy[np.isfinite(surface.top_m(points_xy))]
+    own_m = surface.top_m(points_xy) - surface.ground_m(points_xy)
+    if np.sum(own_m > STANDING_M) <= MIN_STANDING_SHARE * len(own_m):
+        return _Move()
+
+    def agreement(move: _Move) -> tuple[float, int]:
+        moved_xy = move(points_xy)
+        theirs_m = supplied.top_m(moved_xy) - supplied.ground_m(moved_xy)
+        common = np.isfinite(theirs_m)
+        if not common.any() or not np.ptp(theirs_m[common]) * np.ptp(own_m[common]):
+            return 0.0, 0
+        return float(np.corrcoef(own_m[common], theirs_m[common])[0, 1]), int(common.sum())
+
+    steps = np.arange(-MAX_SHIFT_M, MAX_SHIFT_M + 1e-6, SEARCH_STEP_CELLS * grid.cell_m)
+    shifts = (steps[:, None] + 1j * steps).ravel()
+    scores, counts = np.array([agreement(_Move(shift=shift)) for shift in shifts]).T
+    best = shifts[np.argmax(scores * (counts >= MIN_COMMON_SHARE * counts.max()) - SHIFT_COST * np.abs(shifts))]
+    standing_xy = points_xy[own_m > STANDING_M]
+    centre, reach_m = complex(*standing_xy.mean(axis=0)), max(np.hypot(*standing_xy.std(axis=0)), MAX_SHIFT_M)
+
+    def refined(change_m: Floats) -> _Move:
+        return _Move(centre, best + complex(*change_m[:2]), 1 + complex(*change_m[2:]) / reach_m)
+
+    simplex = np.vstack([np.zeros(4), np.eye(4)]) * 2 * grid.cell_m
+    options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": 1e-3}
+    found = minimize(
+        lambda change_m: -agreement(refined(change_m))[0], simplex[0], method="Nelder-Mead", options=options
+    )
+    return refined(found.x) if -found.fun >= MIN_CORRELATION else None
+
+
+def _laid(sheet: Sheet, block_ij: Cells, supplied: Surface, move: _Move) -> Sheet:
+    """The raster also completes, for up to a tile, the crowns that the photos cut off."""
+    shape = sheet.bands.shape[1:]
+    points_xy = move((np.indices(shape)[::-1].reshape(2, -1).T + sheet.corner_ij + 0.5) * supplied.cell_m)
+    ground_m, top_m = (supplied.grid.at(band, points_xy).reshape(shape).astype(np.float32) for band in (GROUND, TOP))
+    bands, datum_m = sheet.bands.copy(), sheet.bands[GROUND] - ground_m
+    if np.isfinite(datum_m).any():
+        taken = np.isfinite(top_m) & (depth_inside(np.isnan(bands[GROUND])) < TILE_CELLS)
+        bands[[GROUND, TOP]] = np.where(taken, np.stack([ground_m, top_m]) + filled(datum_m), bands[[GROUND, TOP]])
+    return Sheet(sheet.corner_ij, bands).block(block_ij)
