@@ -66,7 +66,7 @@ class Matched:
 
     @property
     def holds_together(self) -> bool:
-        """False if few boxes found a match: the photos then share the soil but not the crowns, or the poses are wrong."""
+        """False if few boxes found a match: the photos share the soil but not the crowns, or the poses are wrong."""
         views = np.append(self.fruit.views, 1)[self.fruit.fruit_of]
         return len(views) < FEW_BOXES or bool((views > 1).mean() >= LEAST_MATCHED)
 
