@@ -21,7 +21,7 @@ from uavpipe.survey.canopy.voxels import Voxels
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.work import Arrays, Key, Work
 
-VERSION = 2
+VERSION = 3
 PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
 PICTURE_PX = (500, 800)  # the long side: the first where it resolves FINE_PIXEL_M, else the second
 FINE_PIXEL_M = 0.04

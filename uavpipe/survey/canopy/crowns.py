@@ -20,6 +20,7 @@ Labels = NDArray[np.int32]
 MIN_HEIGHT_M = 0.7  # a young tree of 1 m is measured a little low
 MIN_RADIUS_M = 0.2  # narrower things are posts, wires and the edges of banks
 MIN_RADIUS_SHARE = 0.1  # of its height: a narrower thing is a stray bough or a mismatch
+MIN_CUT_RADIUS_M = 0.4  # at the survey's edge, a smaller thing may be the start of a bank
 MIN_RIM_SHARE = 0.2  # of a tree's height: what is lower beside it is undergrowth
 BANK_M = 0.3  # a crown stands clear of the highest ground within this distance, and weeds on a riser do not
 SMOOTHING_M = 0.2  # evens out single shoots
@@ -57,6 +58,7 @@ def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
     girth_m = blurred(depth_inside(canopy), sigma) * cell_m
     relief_m = np.where(canopy, smooth_m + RIM_M * np.tanh(girth_m / RIM_M), np.nanmin(ground_m) - 1)
     labels, summits = _split(relief_m, np.where(canopy, smooth_m - ground_m, 0), girth_m, canopy, cell_m)
+    at_edge = ~ndimage.binary_erosion(np.isfinite(top_m), disc(2))
     crowns = []
     for number, window in enumerate(ndimage.find_objects(labels), 1):
         if window is None:
@@ -64,8 +66,11 @@ def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
         piece = labels[window] == number
         tall_m = _height_m(top_m[window][piece], ground_m[window][piece])
         piece &= clear_m[window] > MIN_RIM_SHARE * tall_m
-        least_cells = max(kernel.sum(), np.pi * (MIN_RADIUS_SHARE * tall_m / cell_m) ** 2)
-        if piece.sum() < least_cells or clear_m[window][piece].max() < MIN_HEIGHT_M:
+        least_m = max(MIN_RADIUS_SHARE * tall_m, MIN_CUT_RADIUS_M * at_edge[window][piece].any())
+        if (
+            piece.sum() < max(kernel.sum(), np.pi * (least_m / cell_m) ** 2)
+            or clear_m[window][piece].max() < MIN_HEIGHT_M
+        ):
             continue
         if _is_foliage(piece, top_m[window], leafiness[window], cell_m) and (ring := _outline(piece)) is not None:
             ring_m = (ring + sheet.corner_ij + (window[1].start, window[0].start)) * cell_m

@@ -80,10 +80,11 @@ def _alike(left: Pixels, right: Pixels, disparity: Plane) -> Mask:
     row, column = np.indices(left.shape, np.float32)
     laid = cv2.remap(right, column - disparity, row, cv2.INTER_LINEAR)
     window = (CHECK_PX, CHECK_PX)
-    inside = cv2.erode(np.minimum(left, laid), np.ones(window, np.uint8)) > 0
-    a, b = left.astype(np.float32), laid.astype(np.float32)
-    mean_a, mean_b = cv2.blur(a, window), cv2.blur(b, window)
-    spread_a, spread_b = cv2.blur(a * a, window) - mean_a**2, cv2.blur(b * b, window) - mean_b**2
-    shared = cv2.blur(a * b, window) - mean_a * mean_b
+    inside = cv2.erode(np.minimum(left, laid), np.ones((CHECK_PX, 2 * CHECK_PX + 1), np.uint8)) > 0
+    # Only what changes along a row counts: a horizon or a wire that runs along the rows fits at any disparity.
+    a, b = (
+        plane - cv2.blur(plane, (2 * CHECK_PX - 1, 1)) for plane in (left.astype(np.float32), laid.astype(np.float32))
+    )
+    spread_a, spread_b, shared = (cv2.blur(product, window) for product in (a * a, b * b, a * b))
     correlation = shared / np.sqrt((spread_a + NOISE_LEVEL**2) * (spread_b + NOISE_LEVEL**2))
     return np.asarray(inside & (correlation > MIN_CORRELATION))

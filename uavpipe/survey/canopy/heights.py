@@ -120,7 +120,8 @@ def _described(path: Path, dataset: Any) -> Heights:
         raise InputError(f"{path}: it has no CRS that places it on the Earth; export it with one")
     to_lon_lat = Transformer.from_crs(crs.to_2d(), 4326, always_xy=True)
     rim = shapely.segmentize(shapely.box(0, 0, dataset.width, dataset.height), max(dataset.shape) / 8)
-    lon, lat = to_lon_lat.transform(*(dataset.transform * shapely.get_coordinates(rim).T))
+    column, row = shapely.get_coordinates(rim).T
+    lon, lat = to_lon_lat.transform(*rasterio.transform.xy(dataset.transform, row, column, offset="ul"))
     if not (np.abs(lat) <= 90).all():
         raise InputError(f"{path}: its coordinates do not fit its CRS, {crs.name}; export it with the right one")
     pixel_m = WGS84.line_length(lon, lat) / rim.length

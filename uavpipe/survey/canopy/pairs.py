@@ -12,8 +12,10 @@ from uavpipe.survey.bundle import Bundle
 
 CANDIDATES = 40  # the nearest photos, by place and direction, that are tried as partners
 PROBES_ACROSS = 7  # a photo is sampled by a square of rays
-# Shares of the way to the tie points at which each ray is sampled: they lie mostly on the soil, and crowns are nearer.
-PROBE_DEPTHS = (0.65, 1.0)
+# Each ray is sampled at the depth of the tie points, which lie mostly on the soil, and nearer, where crowns are: by a
+# height, or by a share of that depth if it is less.
+CROWN_M, CROWN_SHARE = 2.5, 0.35
+DOWNWARD = -0.95  # the rise of a camera's axis, below which the soil in mid-picture is not its subject
 # The chance that a point is measured well, by the angle between its two rays. Small angles give no depth, and across large ones
 # foliage no longer looks the same.
 PARALLAX_DEG, PARALLAX_WORTH = (1.0, 4.0, 8.0, 15.0, 30.0, 50.0), (0.0, 0.5, 0.8, 0.8, 0.3, 0.0)
@@ -30,7 +32,7 @@ class _Overlap:
 
     partners: NDArray[np.intp]
     parallax_deg: Floats  # partners by probes; 0 where the partner does not show the probe
-    central: NDArray[np.bool_]  # by probe
+    subject: NDArray[np.bool_]  # by probe
 
 
 def overlapped(bundle: Bundle) -> Bundle | None:
@@ -42,7 +44,7 @@ def overlapped(bundle: Bundle) -> Bundle | None:
     overlaps = list(_overlaps(bundle))
     kept = np.zeros(len(overlaps), bool)
     for number, overlap in enumerate(overlaps):
-        angles = overlap.parallax_deg[:, overlap.central]
+        angles = overlap.parallax_deg[:, overlap.subject]
         stereo = (angles > PARALLAX_DEG[0]) & (angles < MAX_SUBJECT_PARALLAX_DEG)
         if stereo.any(axis=0).mean() >= MIN_SUBJECT_SHARE:
             kept[number] = True
@@ -85,7 +87,7 @@ def _overlaps(bundle: Bundle) -> Iterator[_Overlap]:
     half_views = np.array([(c.lens.width, c.lens.height) for c in cameras]) / [[2 * c.lens.focal_px] for c in cameras]
     steps = (np.arange(PROBES_ACROSS) + 0.5) / PROBES_ACROSS * 2 - 1
     spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-    central = np.tile((np.abs(spots) <= SUBJECT_SPAN).all(axis=1), len(PROBE_DEPTHS))
+    central = (np.abs(spots) <= SUBJECT_SPAN).all(axis=1)
     depths_m = np.array(
         [
             np.median((bundle.ties_m[shot.photo.name] - position_m) @ rotation[:, 2])
@@ -96,9 +98,11 @@ def _overlaps(bundle: Bundle) -> Iterator[_Overlap]:
     nearest = KDTree(places).query(places, range(1, min(CANDIDATES, len(places)) + 1))[1]
     for number, partners in enumerate(nearest):
         rays = np.column_stack([spots * half_views[number], np.ones(len(spots))]) @ rotations[number].T
-        mine = np.concatenate([rays * depths_m[number] * share for share in PROBE_DEPTHS])
+        depth_m = depths_m[number]
+        mine = np.concatenate([rays * (depth_m - min(CROWN_M, CROWN_SHARE * depth_m)), rays * depth_m])
         theirs = mine + (positions_m[number] - positions_m[partners])[:, None]
         local = theirs @ rotations[partners]
         shown = (np.abs(local[..., :2]) < local[..., 2:] * half_views[partners, None]).all(axis=2)
         parallax = np.arctan2(np.linalg.norm(np.cross(mine, theirs), axis=2), (mine * theirs).sum(axis=2))
-        yield _Overlap(partners, np.degrees(parallax) * shown, central)
+        subject = np.append(central, central & (rotations[number, 2, 2] > DOWNWARD))
+        yield _Overlap(partners, np.degrees(parallax) * shown, subject)

@@ -19,6 +19,7 @@ MIN_SUPPORT = 4.0
 # Shares of the best support nearby: a mismatch is one pair's alone, and what is real is seen by most pairs that see the
 # place. The share of the column's best is small, because the ground under a crown's rim is matched more often than it.
 MIN_LOW_SHARE, MIN_HIGH_SHARE, MIN_NEARBY_SHARE = 0.2, 0.04, 0.2
+COLOUR_DEPTH_M = 0.8
 NEARBY_CELLS = 2  # the side of the cubes, three by three by three of which are nearby
 
 
@@ -78,8 +79,12 @@ class Voxels:
         bands[0, cells] = np.bincount(column, weights * heights_m[firm]) / np.bincount(column, weights)
 
         downwards = self._believed(self.votes, cell, MIN_HIGH_SHARE)[::-1]
-        cells, first = np.unique(cell[downwards], return_index=True)
-        bands[1:, cells] = heights_m[downwards[first]], self.leafiness[downwards[first]]
+        cells, first, column = np.unique(cell[downwards], return_index=True, return_inverse=True)
+        highest = downwards[first]
+        # The highest voxel alone may have the colour of the sky or soil behind it.
+        weights = self.votes[downwards] * (heights_m[downwards] > heights_m[highest][column] - COLOUR_DEPTH_M)
+        leafiness = np.bincount(column, weights * self.leafiness[downwards]) / np.bincount(column, weights)
+        bands[1:, cells] = heights_m[highest], leafiness
         return Sheet(block_ij - REACH_CELLS, bands.reshape(3, side, side)).block(block_ij)
 
     def _believed(self, votes: Plane, cell: Cells, min_share: float) -> Cells:
