@@ -119,7 +119,8 @@ class Case:
     bare_m: float = 0.0
     unmapped_rows: int = 0
 
-    def outcome(self, kind, seed):
+    def share_right(self, kind, seed):
+        """NaN if the fit is ambiguous."""
         planting = Planting.of(seed, *self.orchard, self.gaps)
         off_m = planting.error_m(*self.off_m)
         group, truth = planting.fly(
@@ -127,9 +128,11 @@ class Case:
         )
         unmapped = np.count_nonzero(planting.cells[:, 0] < self.unmapped_rows)
         orchard = settle_orchard([group], planting.tree_map(kind)[unmapped:])
-        if orchard.fits[0].ambiguous:
-            return "unsure"
-        return "right" if share_right(orchard, group, truth - unmapped) > 0.5 else "wrong"
+        return np.nan if orchard.fits[0].ambiguous else share_right(orchard, group, truth - unmapped)
+
+
+def outcomes_of(shares):
+    return Counter("unsure" if np.isnan(share) else "right" if share > 0.5 else "wrong" for share in shares)
 
 
 def whole(*shape, **more):
@@ -153,10 +156,13 @@ CASES = {
 }
 
 
-def main(draws=200, first_seed=1000):
+def main(draws=100, first_seed=1000):
+    every = []
     for name, case in CASES.items():
-        counts = [Counter(case.outcome(kind, first_seed + draw) for draw in range(draws)) for kind in MAPS]
+        every.append([[case.share_right(kind, first_seed + draw) for draw in range(draws)] for kind in MAPS])
+        counts = map(outcomes_of, every[-1])
         print("", name, *(f"{c['right']} / {c['unsure']} / {c['wrong']}" for c in counts), "", sep=" | ", flush=True)
+    print("Trees with their own id in the right fits:", np.mean(every, axis=(0, 2), where=np.array(every) > 0.5))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import shapely
 
-from tests.survey.plantings import CASES, MAPS, Planting, discs, group_of, inventory_of, share_right
+from tests.survey.plantings import CASES, MAPS, Planting, discs, group_of, inventory_of, outcomes_of, share_right
 from uavpipe.errors import InputError
 from uavpipe.survey.crowns import centres, radii
 from uavpipe.survey.orchard import settle_orchard
 
 
 def outcomes(case, kind, draws=5):
-    return Counter(CASES[case].outcome(kind, seed) for seed in range(draws))
+    return outcomes_of(CASES[case].share_right(kind, seed) for seed in range(draws))
 
 
 def row_of(count, gap_m=2.8):

@@ -6,11 +6,13 @@ from functools import cached_property
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from uavpipe.flight.camera import Camera, Floats
 from uavpipe.survey.crowns import PLAIN_VIEW_MARGIN, Geometries, centres, find_crowns, radii
 from uavpipe.survey.views import DOWN, STEEP_SINE, View
 
+ROUNDNESS = 0.85  # of the usual radius over enclosing radius: half a crown, or two joined, have about 0.7
 LOOSE_ERROR_M = 0.3  # of a crown placed by one photo's tags: GPS jitter, compass error and the lean of its silhouette
 
 
@@ -39,6 +41,12 @@ class Group:
     def sizes_m(self) -> Floats:
         """N by 2: each crown's radius and height."""
         return np.column_stack([self.radii_m, self.heights_m])
+
+    @cached_property
+    def is_whole(self) -> NDArray[np.bool_]:
+        """Which crowns are about as round as most, and so neither cut short nor two trees."""
+        roundness = self.radii_m / shapely.minimum_bounding_radius(self.crowns)
+        return np.asarray(roundness >= ROUNDNESS * np.percentile(roundness, 75))
 
     @cached_property
     def extent(self) -> Geometries:

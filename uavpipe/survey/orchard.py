@@ -51,14 +51,14 @@ def settle_orchard(groups: Sequence[Group], inventory: gpd.GeoDataFrame | None) 
         return Orchard(trees, np.empty(0, object), fits, _claims(groups, fits, trees))
     placed = lay_on_map(groups, inventory)
     trees, others = _mapped_trees(groups, placed, inventory)
-    fits = {number: each.fit for number, each in placed.items()}
+    by_group = {number: each.fit for number, each in placed.items()}
     if unsure := [number for number in range(len(groups)) if number not in placed]:
-        stands = lay_on_each_other(groups, fits)
+        stands = lay_on_each_other(groups, by_group)
         found = _found_trees([stands[number] for number in unsure], UNSURE, inventory.tree_id.tolist())
         trees = pd.concat([trees, found], ignore_index=True)
-        fits |= {n: replace(stands[n].fit, ambiguous=True, photo=groups[n].photo_of_one_tree()) for n in unsure}
-    in_order = [fits[number] for number in range(len(groups))]
-    return Orchard(trees, others, in_order, _claims(groups, in_order, trees))
+        by_group |= {n: replace(stands[n].fit, ambiguous=True, photo=groups[n].photo_of_one_tree()) for n in unsure}
+    fits = [by_group[number] for number in range(len(groups))]
+    return Orchard(trees, others, fits, _claims(groups, fits, trees))
 
 
 def _table(columns: pd.DataFrame, crowns: Geometries, *, from_map: bool) -> gpd.GeoDataFrame:

@@ -40,20 +40,23 @@ def anchors_of(group: Group, inventory: gpd.GeoDataFrame, is_hedge: NDArray[np.b
                 f"{source}: has no tree {tree_id!r}, which --anchor names; "
                 f"write the id as the map does, such as {inventory.tree_id.iloc[0]!r}"
             )
-        shape = inventory.geometry.to_numpy()[rows]
-        if (away_m := shapely.distance(shape[0], shapely.Point(place_m))) > MAX_AWAY_M:
+        shape, named = inventory.geometry.iloc[rows[0]], shapely.Point(place_m)
+        if is_hedge[rows[0]]:
+            # The middle of a piece of foliage says nothing of where along it the photo was aimed.
+            named = next(iter(group.crowns[(group.centres_m == place_m).all(axis=1)]), named)
+        if (away_m := shape.distance(named)) > MAX_AWAY_M:
             raise InputError(
                 f"{source}: the tree {tree_id!r} is {away_m:,.0f} m from the photo that --anchor names it in; "
                 "name the tree in the middle of that photo"
             )
         if is_hedge[rows[0]]:
-            step_m = np.diff(shapely.get_coordinates(shapely.shortest_line(shapely.Point(place_m), shape[0])), axis=0)
-            anchors.append(Anchor(tree_id, int(rows[0]), place_m, step_m[0], HEDGE_AIM_M))
+            start_m, end_m = shapely.get_coordinates(shapely.shortest_line(named, shape))
+            anchors.append(Anchor(tree_id, int(rows[0]), place_m, end_m - start_m, HEDGE_AIM_M))
             continue
-        misses_m, spread_m = shapely.distance(group.crowns, shapely.Point(place_m)), AIM_M
+        misses_m, spread_m = shapely.distance(group.crowns, named), AIM_M
         if misses_m.min(initial=np.inf) <= ON_CROWN_M:
             place_m, spread_m = group.centres_m[misses_m.argmin()], 0.0
-        anchors.append(Anchor(tree_id, int(rows[0]), place_m, centres(shape)[0] - place_m, spread_m))
+        anchors.append(Anchor(tree_id, int(rows[0]), place_m, centres(np.array([shape]))[0] - place_m, spread_m))
     return anchors
 
 

@@ -13,16 +13,18 @@ from scipy.stats import rankdata
 from uavpipe.flight.camera import Floats
 
 PLAIN_M = 2.0  # standard deviation, along each axis, of plain GPS against a map that has errors of its own
+BATTERIES_M = 1.5  # the same between two batteries
 SURVEYED_M = 0.2  # the same for RTK against a surveyed map
 DRIFTLESS_M = 0.35  # the same between two groups of one battery, side by side
 BROKEN = 0.01  # chance that a tighter expectation is wrong, and only the plain one holds
 FLAWLESS = 0.7  # chance that a map lacks none of a flight's trees; also that none of its trees is gone or overlooked
 FLAW_SHAPE = (1.0, 4.0)  # otherwise the share of such trees has this beta distribution
 MAP_ENDS_EARLY = 0.015  # chance that the planting goes on past the edge of the map, and past that of the photos
-WHOLE_ODDS, LEFT_OUT = 1000.0, 0.03  # people fly the plot that they mapped: odds for that, and their fall for each tree
-# Correlations between the sizes found and those known. A map's may be made up; two groups measure the same crowns.
-MAP_CORRELATIONS, FOUND_CORRELATIONS = (0.0, 0.5, 0.7, 0.85, 0.95), (0.7, 0.85, 0.95)
+WHOLE_ODDS, LEFT_OUT = 3000.0, 0.01  # people fly the plot that they mapped: odds for that, and their fall for each tree
+CORRELATIONS = (0.0, 0.5, 0.7, 0.85, 0.95)  # equally likely between the sizes found and a map's, which may be made up
 TREND_TREES = 12  # with this many, a trend across the plot is taken out of sizes, as every laying would share it
+SIZE_ERROR, SIZE_ERROR_PER_M = 0.05, 0.4  # between two radii of one crown, as a share; more the less sure its centre
+BOTCHED = 0.15  # share of the crowns that one of two groups saw only in part, or joined to a neighbour
 PLANTING_M = 0.2  # how far trees stand from their places in a regular planting, along each axis
 
 
@@ -76,14 +78,26 @@ def closer(near_m: Floats, far_m: Floats, noise_m: float) -> float:
     return float((len(gains) - 2) / 2 * np.log1p(gains.mean() ** 2 / (gains.var() + 0.05)))
 
 
-def coincide(apart_m: Floats, error_m: float) -> float:
-    """That pairs of crowns this far apart are the same trees, and not others of the same planting."""
-    same, other = 2 * error_m**2, 2 * (error_m**2 + PLANTING_M**2)
-    each = np.log(other / same) - apart_m**2 / 2 * (1 / same - 1 / other)
-    return float(np.logaddexp(np.log(0.8) + each, np.log(0.2)).sum() * (1 - 1 / max(len(apart_m), 1)))
+def coincide(steps_m: Floats, error_m: float) -> float:
+    """That pairs of found crowns, N by 2 apart, are the same trees and not others of the same planting."""
+    fitted = 1 - 1 / max(len(steps_m), 1)
+    return fitted * _one_and_the_same(steps_m, np.sqrt(2) * error_m, np.sqrt(2) * PLANTING_M)
 
 
-def alike(found: Floats, known: Floats, places_m: Floats, correlations: tuple[float, ...]) -> float | None:
+def same_size(radii_m: Floats, known_m: Floats, error_m: float, variety: float) -> float:
+    """The same for their radii, given the standard deviation of the log radius from tree to tree."""
+    error = SIZE_ERROR + SIZE_ERROR_PER_M * error_m
+    return _one_and_the_same(np.log(radii_m / known_m)[:, None], error, np.sqrt(2) * variety)
+
+
+def _one_and_the_same(differences: Floats, error: float, variety: float) -> float:
+    """Measurements of one tree differ by `error`, and those of two trees by `variety` as well."""
+    same, other = error**2, error**2 + variety**2
+    each = (np.log(other / same) - differences**2 * (1 / same - 1 / other)).sum(axis=1) / 2
+    return float(np.logaddexp(np.log(1 - BOTCHED) + each, np.log(BOTCHED)).sum())
+
+
+def alike(found: Floats, known: Floats, places_m: Floats) -> float | None:
     """That pairs of sizes belong to the same trees: Jeffreys' Bayes factor for the correlation of their ranks.
 
     None if too few are known, or all are equal.
@@ -99,7 +113,7 @@ def alike(found: Floats, known: Floats, places_m: Floats, correlations: tuple[fl
     trend = np.column_stack([np.ones(count), places_m[both]])[:, : 3 if count >= TREND_TREES else 1]
     first, second = (ranks - trend @ np.linalg.lstsq(trend, ranks)[0]).T
     r = first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9)
-    rho, free = np.array(correlations), count - trend.shape[1]
+    rho, free = np.array(CORRELATIONS), count - trend.shape[1]
     return mean_of(free / 2 * np.log1p(-(rho**2)) - (free - 0.5) * np.log1p(-rho * r))
 
 

@@ -80,6 +80,10 @@ class HedgeMatching:
     def noise_m(self) -> float:
         return self.group.error_m
 
+    @property
+    def raggedness_m(self) -> float:
+        return 0.0
+
     def layings(self, also_m: Sequence[Floats] = ()) -> list[Laying]:
         """One for each row on which a row of foliage could lie. The group is also tried at each of `also_m`."""
         across = self._directions(self._root, self.around_m)[0]

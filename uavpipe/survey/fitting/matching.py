@@ -24,9 +24,10 @@ MAX_STARTS = 60  # peaks of the vote that are followed up; a planting of 1 by 3 
 GATE_SPACINGS, GATE_SIGMAS = 0.45, 3.5  # a crown may be this far from its tree, whichever is more
 APART_RADII = 2.0  # the crowns of two trees are no closer than this
 RAYLEIGH_MEDIAN = 1.18  # the median distance, in standard deviations along one axis
+MOSTLY = 0.7  # with this share of crowns on trees, one that merely overlaps a free tree is a badly placed photo of it
 PATTERN = 5  # trees: fewer do not show how evenly they stand
-AS_IS_M = 0.4  # crowns that lie this near to points before any shift show that the points are good
-NOISY_SPACINGS = 0.35  # with this much noise in the map, a tree too many or too few counts half
+AS_IS_M = 0.5  # crowns that lie this near to points before any shift show that the points are good
+NOISY_SPACINGS = 0.35  # with this much noise in the map, a tree too many or too few among ten counts half
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,8 @@ class Matching:
     def layings(self, also_m: Sequence[Floats] = ()) -> list[Laying]:
         """All that deserve a look, with their evidence. The group is also tried at each of `also_m`, as it is."""
         followed = {laying.trees.tobytes(): laying for laying in map(self._follow, self._starts_m)}
-        fixed = [self._laid(np.tile(shift_m, (len(self._found_m), 1))) for shift_m in [*also_m, *self._clear_m()]]
+        fixed_m = [*also_m, *self._clear_m()] or ([] if followed else [self.around_m])
+        fixed = [self._laid(np.tile(shift_m, (len(self._found_m), 1))) for shift_m in fixed_m]
         layings = [*followed.values(), *fixed]
         gaps = np.array([self._gaps(laying) for laying in layings])
         total = gaps + self._closeness(layings, gaps)
@@ -57,17 +59,19 @@ class Matching:
 
     def trees_of(self, fit: Fit) -> Indices:
         """The tree of each crown once the group is in place, or -1. A crown that overlaps a free tree is that tree."""
-        gate_m = max(self._gate_m, min(APART_RADII * float(np.median(self.group.radii_m)), 0.75 * self._spacing_m))
-        return self._trees(self._found_m + fit.shift_m(self._found_m), gate_m)
+        return self._trees(self._found_m + fit.shift_m(self._found_m), self._overlap_m)
 
     def likeness(self, layings: Sequence[Laying], sizes_m: Floats) -> Floats:
         """For each laying, the evidence of the crowns' radii and heights against the known trees' (N by 2)."""
-        correlations = evidence.MAP_CORRELATIONS if self.known.seen is None else evidence.FOUND_CORRELATIONS
+        variety = float(np.log(self.group.radii_m[self.group.is_whole]).std())
 
         def of(laying: Laying) -> float:
-            on = laying.trees >= 0
+            on = (laying.trees >= 0) & self.group.is_whole
+            if self.known.seen is not None:
+                known_m = sizes_m[laying.trees[on], 0]
+                return evidence.same_size(self.group.radii_m[on], known_m, self.group.error_m, variety)
             pairs = zip(self.group.sizes_m[on].T, sizes_m[laying.trees[on]].T, strict=True)
-            each = [evidence.alike(found, known, self._found_m[on], correlations) for found, known in pairs]
+            each = [evidence.alike(found, known, self._found_m[on]) for found, known in pairs]
             return evidence.mean_of(np.array([value for value in each if value is not None]))
 
         return np.array([of(laying) for laying in layings])
@@ -89,9 +93,10 @@ class Matching:
             apart_m.append(np.linalg.norm(self.known.centres_m[trees] - places_m - start_m, axis=1)[trees >= 0])
         most = max(map(len, apart_m), default=0)
         medians_m = [np.median(each) for each in apart_m if len(each) > 0.7 * most]
-        return max(float(min(medians_m, default=0.0)) / RAYLEIGH_MEDIAN, self.group.error_m, self._raggedness_m())
+        return max(float(min(medians_m, default=0.0)) / RAYLEIGH_MEDIAN, self.group.error_m, self.raggedness_m)
 
-    def _raggedness_m(self) -> float:
+    @cached_property
+    def raggedness_m(self) -> float:
         """The noise of a map of points, from how much less evenly they stand than the crowns.
 
         With few crowns, one of the many starts always fits well by luck.
@@ -99,7 +104,8 @@ class Matching:
         as_is_m = np.median(self.known.index.query(self._found_m + self.around_m)[0])
         if len(self.known.shapes) < PATTERN or shapely.area(self.known.shapes).any() or as_is_m < AS_IS_M:
             return 0.0
-        found_m = _unevenness_m(self._found_m) if len(self._found_m) >= PATTERN else evidence.PLANTING_M
+        is_sample = len(self._found_m) < PATTERN or np.median(spacings(self._found_m)) > 1.5 * self._spacing_m
+        found_m = evidence.PLANTING_M if is_sample else _unevenness_m(self._found_m)
         return float(np.sqrt(max(_unevenness_m(self.known.centres_m) ** 2 - found_m**2, 0)))
 
     @property
@@ -116,6 +122,10 @@ class Matching:
     @cached_property
     def _gate_m(self) -> float:
         return float(np.clip(GATE_SIGMAS * self.noise_m, GATE_SPACINGS * self._spacing_m, 1.2 * self._spacing_m))
+
+    @cached_property
+    def _overlap_m(self) -> float:
+        return max(self._gate_m, min(APART_RADII * float(np.median(self.group.radii_m)), 0.75 * self._spacing_m))
 
     @cached_property
     def _patches(self) -> list[Indices]:
@@ -152,7 +162,7 @@ class Matching:
 
     def _clear_m(self) -> list[Floats]:
         """The least shift that takes the group off the known trees altogether, if there is one within reach."""
-        overlap = shapely.multipoints(self._votes_m).convex_hull.buffer(0.8 * self._spacing_m)
+        overlap = shapely.multipoints(self._votes_m).convex_hull.buffer(1.05 * self._overlap_m)
         if not shapely.contains_xy(overlap, 0, 0):
             return [self.around_m]
         step_m = shapely.get_coordinates(shapely.shortest_line(overlap.boundary, shapely.Point(0, 0)))[0]
@@ -211,8 +221,11 @@ class Matching:
 
     def _gaps(self, laying: Laying) -> float:
         """The evidence of crowns without trees and of trees without crowns: gaps, and the ends of rows."""
-        places_m, on = self._found_m + laying.shifts_m, laying.trees >= 0
-        free = np.delete(np.arange(len(self.known.shapes)), laying.trees[on])
+        places_m, trees = self._found_m + laying.shifts_m, laying.trees
+        if MOSTLY <= np.mean(trees >= 0) < 1:
+            trees = self._trees(places_m, self._overlap_m)
+        on = trees >= 0
+        free = np.delete(np.arange(len(self.known.shapes)), trees[on])
         back_m = self.known.centres_m[free] - laying.shifts_m[self._nearest_crown[free]]
         # A crown that holds several trees, or is one of several on a tree, is the finder's fault in every laying.
         held, holders = self._crown_index.query(shapely.points(back_m), "intersects")
@@ -221,7 +234,8 @@ class Matching:
         extra[np.flatnonzero(extra)[self.known.outlines.query(shapely.points(places_m[extra]), "within")[0]]] = False
         missing = np.delete(shapely.contains_xy(self._well_seen, *back_m.T), held).sum()
         lost = evidence.flaws(missing, len(self._found_m) + missing)
-        trust = 1 / (1 + (self.noise_m / (NOISY_SPACINGS * self._spacing_m)) ** 4)
+        # A noisy map pairs off more trees in one laying than in the next by luck, the more so the longer the border.
+        trust = 1 / (1 + (self.noise_m / (NOISY_SPACINGS * self._spacing_m)) ** 4 * np.sqrt(len(on) / 10))
         if self.known.seen is not None:
             extra = extra & shapely.contains_xy(self._well_known, *places_m.T)
             return trust * (lost + evidence.flaws(extra.sum(), len(extra)))
@@ -231,12 +245,12 @@ class Matching:
 
     def _closeness(self, layings: list[Laying], gaps: Floats) -> Floats:
         """The evidence of how near the crowns come to their trees, which tells most where planting is irregular."""
-        apart_m = np.array(
-            [np.linalg.norm(self.known.centres_m[way.trees] - self._found_m - way.shifts_m, axis=1) for way in layings]
-        )
-        apart_m[np.array([way.trees < 0 for way in layings])] = np.nan
+        steps_m = np.array([self.known.centres_m[way.trees] - self._found_m - way.shifts_m for way in layings])
+        is_on = np.array([way.trees >= 0 for way in layings]) & self.group.is_whole
         if self.known.seen is not None:
-            return np.array([evidence.coincide(each[np.isfinite(each)], self.group.error_m) for each in apart_m])
+            error_m = self.group.error_m
+            return np.array([evidence.coincide(each[on], error_m) for each, on in zip(steps_m, is_on, strict=True)])
+        apart_m = np.where(is_on, np.linalg.norm(steps_m, axis=2), np.nan)
         costs = np.log(np.nan_to_num(apart_m, nan=self._gate_m) ** 2 + 2 * self.noise_m**2).sum(axis=1)
         closest = apart_m[np.argmax(gaps - costs)]
         return -np.array([evidence.closer(closest, each, self.noise_m) for each in apart_m])

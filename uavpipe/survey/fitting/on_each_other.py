@@ -8,11 +8,11 @@ import shapely
 
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.crowns import Geometries
-from uavpipe.survey.fitting.evidence import Prior
+from uavpipe.survey.fitting.evidence import BATTERIES_M, Prior
 from uavpipe.survey.fitting.known import Known
 from uavpipe.survey.fitting.matching import Matching
 from uavpipe.survey.fitting.shift import REACH_M, Fit, Indices
-from uavpipe.survey.fitting.verdict import choose, expected
+from uavpipe.survey.fitting.verdict import choose, expected, shares_error
 from uavpipe.survey.group import Group
 
 FULLER = 1.3  # a crown with this many times the area of an earlier outline shows that the earlier group saw only a part
@@ -39,8 +39,8 @@ def lay_on_each_other(groups: Sequence[Group], fixed: Mapping[int, Fit]) -> list
         if number not in stands:
             near = [n for n in sorted(hulls.query(group.hull, "dwithin", 2 * REACH_M).tolist()) if n in stands]
             prior = expected(group, [(groups[n], stands[n].fit) for n in near])
-            if group.rtk and not any(groups[n].rtk for n in near):
-                prior = Prior()  # the others are the ones that are off, but they were there first
+            if not any(shares_error(group, groups[n]) for n in near):
+                prior = Prior(spread_m=BATTERIES_M)  # even for RTK: the others are off, but they were there first
             stands[number] = _join(group, [stands[n] for n in near], prior)
     return [stands[number] for number in range(len(groups))]
 
@@ -58,7 +58,7 @@ def _join(group: Group, earlier: list[Stand], prior: Prior) -> Stand:
         return _stand(group, Fit(prior.centre_m), slice(None))
     known = Known(crowns[rows], shapely.union_all([stand.seen for stand in earlier]))
     matching = Matching(group, known, prior.centre_m)
-    layings = matching.layings([prior.centre_m])
+    layings = matching.layings([prior.centre_m] if prior.spread_m < BATTERIES_M else [])
     sizes_m = np.vstack([stand.sizes_m for stand in earlier])[rows]
     fit = matching.fit(choose(layings, prior, matching.likeness(layings, sizes_m))[0])
     trees, moved = matching.trees_of(fit), fit.moved(group.crowns)

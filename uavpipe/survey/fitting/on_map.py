@@ -21,6 +21,7 @@ from uavpipe.survey.fitting.verdict import choose, expected
 from uavpipe.survey.group import Group
 
 BLIND_M = 0.5  # a group that found no crown is placed only if its shift is known this well beforehand
+ROUGH_M = 0.35  # a map whose points scatter more was not surveyed
 NEIGHBOUR_M = 100.0  # a group that settles may settle others this near
 
 
@@ -47,7 +48,7 @@ def lay_on_map(groups: Sequence[Group], inventory: gpd.GeoDataFrame) -> dict[int
         group = groups[number := waiting.popleft()]
         near = sorted(hulls.query(group.hull, "dwithin", NEIGHBOUR_M).tolist())
         guides = [(groups[n], placed[n].fit) for n in near if n in placed and placed[n].is_measured]
-        if (result := attempts[number].settle(expected(group, guides), sizes_m)) is None:
+        if (result := attempts[number].settle(guides, sizes_m)) is None:
             continue
         placed[number] = result
         # What a settled group measured is evidence for the next, where the map has no sizes of its own.
@@ -76,8 +77,9 @@ class _Attempt:
         self.layings = self.matching.layings([self.around_m]) if len(self.rows) and len(group.crowns) else []
         check_agreement(self.anchors, self.matching.noise_m if self.layings else group.error_m)
 
-    def settle(self, prior: Prior, sizes_m: Floats) -> Placed | None:
+    def settle(self, guides: Sequence[tuple[Group, Fit]], sizes_m: Floats) -> Placed | None:
         layings = self.layings
+        prior = expected(self.group, guides, is_rough=bool(layings) and self.matching.raggedness_m > ROUGH_M)
         if self.anchors:
             prior = Prior(self.around_m, broken=0.0)
             layings = [way for way in layings if all(self._honours(way, anchor) for anchor in self.anchors)]

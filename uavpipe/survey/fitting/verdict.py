@@ -28,11 +28,14 @@ def shares_error(group: Group, other: Group) -> bool:
     return group.rtk == other.rtk and (group.rtk or (group.battery is not None and group.battery == other.battery))
 
 
-def expected(group: Group, placed: Sequence[tuple[Group, Fit]]) -> Prior:
-    """The shift of the nearest placed group that has the same error, if any; else what the receiver promises."""
+def expected(group: Group, placed: Sequence[tuple[Group, Fit]], *, is_rough: bool = False) -> Prior:
+    """The shift of the nearest placed group that has the same error, if any; else what the receiver promises.
+
+    RTK promises nothing on a rough map: whatever scattered its points may have moved them all.
+    """
     kin = [(other, fit) for other, fit in placed if shares_error(group, other)]
     if not kin:
-        return Prior(spread_m=SURVEYED_M) if group.rtk else Prior()
+        return Prior(spread_m=SURVEYED_M) if group.rtk and not is_rough else Prior()
     apart_m = shapely.distance(group.hull, [other.hull for other, _ in kin])
     other, fit = kin[int(apart_m.argmin())]
     there_m = shapely.get_coordinates(shapely.shortest_line(other.hull, group.hull.centroid))[:1]
