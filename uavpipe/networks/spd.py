@@ -10,7 +10,7 @@ class SpdConv(Focus):
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training:
-            return super().forward(x)
+            return super().forward(x)  # type: ignore[no-any-return, no-untyped-call]
         inner = self.conv.conv
         sums = functional.conv2d(x, _folded_kernel(inner), stride=2, padding=2 * (inner.kernel_size[0] // 2))
         output: Tensor = self.conv.act(self.conv.bn(sums))
@@ -19,7 +19,7 @@ class SpdConv(Focus):
 
 def spd_conv(strided: Conv, kernel: int) -> nn.Module:
     """An SPD-Conv with the channels of the strided convolution that it replaces."""
-    return SpdConv(strided.conv.in_channels, strided.conv.out_channels, kernel)
+    return SpdConv(strided.conv.in_channels, strided.conv.out_channels, kernel)  # type: ignore[no-untyped-call]
 
 
 def fold_spd(block: Focus) -> nn.Module:

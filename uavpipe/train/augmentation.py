@@ -10,7 +10,7 @@ import torch
 from scipy.fft import dct
 from torch import Tensor
 from torch.nn import functional
-from torchvision.transforms.v2.functional import gaussian_blur
+from torchvision.transforms.v2.functional import gaussian_blur  # type: ignore[import-untyped]
 
 # Shares of the pictures.
 REPAINT, RECOLOUR, SHADE, EXPOSE = 0.35, 0.2, 0.35, 0.5

@@ -28,7 +28,8 @@ class Batches:
         self.labels = [np.hstack([label["cls"], label["bboxes"]]) for label in dataset.labels]
         with store.open("wb") as file, ThreadPoolExecutor(SLICING_THREADS) as pool:
             for start in self.sampler[::batch_size]:
-                file.writelines(pool.map(read_rgb, map(Path, dataset.im_files[start : start + batch_size])))
+                paths = map(Path, dataset.im_files[start : start + batch_size])
+                file.writelines(tile.tobytes() for tile in pool.map(read_rgb, paths))
         self.tiles_rgb = np.memmap(store, np.uint8, "r", shape=(len(dataset), TILE_PX, TILE_PX, 3))
 
     def __len__(self) -> int:
