@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 import shapely
 
+from tests.survey.plantings import inventory_of
 from uavpipe.errors import InputError
 from uavpipe.survey.inventory import read_trees
+from uavpipe.survey.orchard import settle_orchard
 
 UTM = "EPSG:32650"
 
@@ -67,3 +69,12 @@ def test_the_crowns_of_an_ambiguous_run_give_way_to_the_mapped_ones(tmp_path):
 def test_lengths_of_hedge_stay_hedges(tmp_path):
     path = result(tmp_path, [("R1-001", crown(0)), ("T1", crown(3))], hedge=["R1", None])
     assert read_trees(path).hedge.fillna("none").tolist() == ["R1", "none"]
+
+
+def test_a_point_that_no_photo_showed_comes_back_as_a_point(tmp_path):
+    point = shapely.Point(400_000, 3_170_000)
+    (circle,) = settle_orchard([], inventory_of([point])).trees.geometry
+    redrawn = shapely.affinity.scale(circle, 1.1, 1)
+    shapes = read_trees(result(tmp_path, [("a", circle), ("b", redrawn), ("c", point.buffer(1))])).to_crs(UTM).geometry
+    assert shapes.geom_type.tolist() == ["Point", "Polygon", "Polygon"]
+    assert shapes[0].distance(point) < 0.001

@@ -166,7 +166,7 @@ def test_points_take_the_crowns_found_and_share_one_that_holds_two():
     trees = settle_orchard([group], inventory_of(shapely.points(row_of(6)))).trees
     assert trees.area[:3].tolist() == pytest.approx(shapely.area(crowns[:3]))
     assert trees.area[3:5].tolist() == pytest.approx([4.8, 4.8], rel=0.05)
-    assert trees.area[5] == pytest.approx(trees.area[:5].median(), rel=0.02)
+    assert trees.area[5] == pytest.approx(np.median(radii(crowns)) ** 2 * np.pi, rel=0.02)
     assert trees.height_m.fillna(0).tolist() == [2, 3, 0, 4, 4, 0]
 
 

@@ -8,9 +8,11 @@ import shapely
 
 from uavpipe.survey.frame import Frame
 from uavpipe.survey.numbering import ADDED, UNSURE, generated_ids
+from uavpipe.survey.outlines import CIRCLE_CORNERS
 from uavpipe.survey.table import Table
 
 COPY_SHARE = 0.5  # outlines with one id that share more of the smaller are a pasted copy, and no split
+ROUND = 0.98  # least over greatest radius of a circle; degrees on the ellipsoid alone make it 0.993
 STAND_IN_M = 3.0  # a crown that could not be laid on the map stands for a mapped tree this near
 
 
@@ -34,6 +36,21 @@ def mended_ids(ids: list[str], shapes: gpd.GeoSeries) -> list[str]:
             mended[row] = f"{ids[row]}-{number}"
             taken.add(mended[row])
     return [tree_id or next(added) for tree_id in mended]
+
+
+def circles_as_points(trees: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    """The circle that stood for a point where no crown was found is that point again: its size was never measured."""
+    rows = np.flatnonzero((trees.geom_type == "Polygon") & (trees.count_coordinates() == CIRCLE_CORNERS + 1))
+    if not len(rows):
+        return trees
+    corners = shapely.get_coordinates(trees.geometry.iloc[rows]).reshape(len(rows), -1, 2)[:, :-1]
+    middles = corners.mean(axis=1)
+    across = np.cos(np.radians(middles[:, 1:]))
+    reaches = np.hypot((corners[..., 0] - middles[:, :1]) * across, corners[..., 1] - middles[:, 1:])
+    is_circle = reaches.min(axis=1) > ROUND * reaches.max(axis=1)
+    shapes = trees.geometry.to_numpy().copy()
+    shapes[rows[is_circle]] = shapely.points(middles[is_circle])
+    return trees.set_geometry(shapes, crs=trees.crs)
 
 
 def without_stand_ins(trees: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

@@ -12,7 +12,7 @@ import shapely
 from numpy.typing import NDArray
 
 from uavpipe.errors import InputError
-from uavpipe.survey.edits import is_result, mended_ids, without_stand_ins
+from uavpipe.survey.edits import circles_as_points, is_result, mended_ids, without_stand_ins
 from uavpipe.survey.features import LONLAT, READERS, Features, read_features
 from uavpipe.survey.row_lines import cut_rows
 from uavpipe.survey.table import NO_VALUE, Table, read_table
@@ -33,7 +33,7 @@ _LAT_KEYS = {"lat", "latitude", "latdeg", "latitudedeg", "纬度"}
 _X_KEYS = {"x", "xm", "easting", "eastingm", "east", "pointx", "xcoord"}
 _Y_KEYS = {"y", "ym", "northing", "northingm", "north", "pointy", "ycoord"}
 _WKT_KEYS = {"wkt", "wktgeom", "geometry", "geom", "thegeom"}
-_HEADER_KEYS = set().union(*_ID_KEYS, _LON_KEYS, _LAT_KEYS, _X_KEYS, _Y_KEYS, _WKT_KEYS)
+_HEADER_KEYS = set().union(*_ID_KEYS, _EXCLUDE_KEYS, _LON_KEYS, _LAT_KEYS, _X_KEYS, _Y_KEYS, _WKT_KEYS)
 
 # Spreadsheets write TRUE and FALSE in their own language, and Access writes -1 for true.
 _YES = {"1", "-1", "true", "t", "yes", "y", "x", "\u00d7", "✓", "✔", "√", "是", "wahr", "vrai", "verdadero"}
@@ -73,7 +73,7 @@ def read_trees(
         "hedge": _labels(table, _HEDGE_KEYS if is_result(table) else set()),
     }
     trees = without_stand_ins(gpd.GeoDataFrame(columns, geometry=shapes, crs=LONLAT))
-    trees = cut_rows(trees, str(path), row_length_m, row_width_m)
+    trees = cut_rows(circles_as_points(trees) if is_result(table) else trees, str(path), row_length_m, row_width_m)
     trees.attrs["source"] = path.name
     return trees
 
@@ -110,7 +110,7 @@ def _locate_rows(table: Table, crs: str | None) -> Features:
 
 
 def _id_column(table: Table, shapes: list[shapely.Geometry | None]) -> int:
-    are_lines = (shapely.get_dimensions(shapes) == 1).all()
+    are_lines = set(shapely.get_dimensions(shapes).tolist()) - {-1} == {1}  # -1: unreadable, and refused later
     columns = (table.find(keys) for keys in (_ID_KEYS[0], _ROW_KEYS if are_lines else set(), *_ID_KEYS[1:]))
     column = next((column for column in columns if column is not None), None)
     if column is None:

@@ -12,6 +12,7 @@ TYPICAL_RADIUS_M = 1.5  # of an orchard tree, for a point with no neighbours whe
 # As shares of the distance to the next tree: the crown of a point when none was found, and the widest.
 TYPICAL_RADIUS, MAX_RADIUS = 0.4, 0.65
 MIN_RADIUS_M = 0.2  # for two points of a tree map that all but coincide
+CIRCLE_CORNERS = 28  # no GIS draws circles so by default, which tells them apart when a result is read again
 SHARED_SPACINGS = 0.6  # a point nearer than this to a crown's own is a stray one, and no second tree in that crown
 WHOLE = 0.7  # of the usual area: a smaller crown at the edge of the photos goes on beyond it
 
@@ -50,7 +51,7 @@ def completed(crowns: Geometries, points_m: Floats, seen: shapely.Geometry) -> G
     return crowns
 
 
-def crowns_for_points(mapped: Geometries, found: Geometries) -> Geometries:
+def crowns_for_points(mapped: Geometries, found: Geometries, found_radii_m: Floats) -> Geometries:
     """A point takes its outline in `found` or, where that is None, a circle of the usual size. Polygons stay."""
     crowns, is_point = mapped.copy(), shapely.area(mapped) == 0
     has_outline = is_point & ~shapely.is_missing(found)
@@ -59,9 +60,9 @@ def crowns_for_points(mapped: Geometries, found: Geometries) -> Geometries:
     has_outline[has_outline] = ~shapely.is_missing(outlines)
     bare, outlines = np.flatnonzero(is_point & ~has_outline), crowns[has_outline]
     gaps_m = spacings(centres(mapped))[bare]
-    usual_m = np.median(radii(outlines)) if len(outlines) else np.minimum(TYPICAL_RADIUS * gaps_m, TYPICAL_RADIUS_M)
+    usual_m = np.median(found_radii_m) if len(found_radii_m) else np.minimum(TYPICAL_RADIUS * gaps_m, TYPICAL_RADIUS_M)
     radii_m = np.minimum(usual_m, MAX_RADIUS * gaps_m).clip(MIN_RADIUS_M)
-    crowns[bare] = shapely.buffer(mapped[bare], radii_m, quad_segs=8)
+    crowns[bare] = shapely.buffer(mapped[bare], radii_m, quad_segs=CIRCLE_CORNERS // 4)
     for circle, outline in shapely.STRtree(outlines).query(crowns[bare], "intersects").T:
         if (rest := _largest(crowns[bare[circle]].difference(outlines[outline]))).area > 0:
             crowns[bare[circle]] = rest
