@@ -29,6 +29,7 @@ STEP_SHARE, STEP_RANGES = 0.03, 0.005  # standard deviation of a link's step: of
 MAX_STEP_MISS = 0.4  # in ranges: a link that misses by more joins two places that only look alike
 LENGTH_TRUST = 0.3  # a step's direction is good and its length rough, so each round goes only this far back to it
 GIVEN = 1e-5  # standard deviation of a given camera, in radians or metres
+UNKNOWN_RAD = 100.0  # only so that the equations have one solution
 ROUNDS = 12
 UP = np.array([0.0, 0.0, 1.0])
 ORIGIN = -1  # the node that stays at zero
@@ -91,7 +92,8 @@ def _averaged(priors: Priors, links: Links, rotations: Floats, tagged: Floats | 
     # The narrower the lens, the more a turn looks like a step sideways.
     narrowness = np.maximum(priors.focal_px / priors.long_px, 1)[links.photos].max(axis=1) ** 2
     turn_rad = TURN_RAD * narrowness * np.sqrt(100 / links.sizes)
-    tag_rad = np.select([priors.given, priors.aimed], [GIVEN, YAW_RAD], np.pi) if tagged is not None else 0 * rows + 99
+    leaning = np.array([priors.given, priors.aimed]) & (tagged is not None)
+    tag_rad = np.select(list(leaning), [GIVEN, YAW_RAD], UNKNOWN_RAD)
     ends = np.vstack([links.photos, np.column_stack([np.full(len(rows), ORIGIN), rows])])
     sigmas = np.concatenate([turn_rad, tag_rad])
     firm = np.concatenate([np.zeros(len(links), bool), priors.given])

@@ -33,9 +33,8 @@ UNIT = 512  # the length of a stored descriptor
 def pose_features(photo: tuple[Path, int, int, bool, bool]) -> Arrays:
     """From a path, a size, whether to be thorough and whether sky may be in view: the features' arrays.
 
-    They are `places`, `arrows`, `descriptors` and `spots`.
-    A place is x + iy in long sides of the picture, and an arrow a feature's size and orientation in the same form.
-    SIFT describes a spot twice when it has two orientations; `spots` gives both one number.
+    `places` are x + iy in long sides of the picture, and `arrows` sizes and orientations, also as complex numbers.
+    A spot with two orientations has two `descriptors`, and one number in `spots`.
     """
     path, width, height, thorough, skyward = photo
     picture_px, count = THOROUGH if thorough else USUAL

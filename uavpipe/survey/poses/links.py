@@ -127,12 +127,14 @@ def _turn(pair: Priors, a: Floats, b: Floats, essential_turn: Floats, tolerance_
     if plane is None or on_plane.mean() < FLAT_SHARE:
         return essential_turn
     _, turns, _, normals = cv2.decomposeHomographyMat(plane, np.eye(3))
-    # The false plane is seen nearly edge on.
-    facing = [float(np.median(b @ normal)) for normal in normals]
-    flat_turn = np.asarray(turns[int(np.argmax(facing))], float)
-    if not np.isfinite(flat_turn).all():
-        return essential_turn
-    return min(flat_turn, essential_turn, key=lambda turn: _tilt_miss_rad(pair, turn))
+    in_front = [
+        (turn, normal) for turn, normal in zip(turns, normals, strict=True) if np.mean(b @ normal > 0) > FLAT_SHARE
+    ]
+    if pair.aimed.all() or not in_front:
+        turn = min([essential_turn, *(turn for turn, _ in in_front)], key=lambda turn: _tilt_miss_rad(pair, turn))
+    else:  # cameras of one flight mostly lean alike towards the ground
+        turn, _ = min(in_front, key=lambda found: float(np.linalg.norm(found[0] @ found[1] - found[1])))
+    return np.asarray(turn, float)
 
 
 def _tilt_miss_rad(pair: Priors, turn: Floats) -> float:

@@ -21,9 +21,11 @@ from uavpipe.survey.poses.averaging import UP, unreversed, yaw_misses_rad
 from uavpipe.survey.poses.priors import Ints, Mask, Priors, groups
 from uavpipe.survey.poses.tracks import Tracks
 
-# Standard deviations of a lens block about its tags. Straight down, a longer lens and a deeper scene look the same.
-LENS = np.array([0.01, 0.003, 0.003, 0.05, 0.05, 0.02])
+# Standard deviations of a lens block about its tags. Straight down, a longer lens and a deeper scene look the same,
+# and slight errors of the model would decide between them: so the focal length is held firmer than its tag deserves.
+LENS = np.array([0.003, 0.01, 0.01, 0.05, 0.05, 0.02])
 UNTAGGED_FOCAL = 0.15
+CENTRE = 0.0002  # a shifted centre mimics a tilt, so it stays this near its tag unless the pixels insist
 MAX_OFF_AXIS = 1.0  # long sides from the picture's centre: the lens model says nothing of what lies farther out
 
 
@@ -44,6 +46,7 @@ class Model:
     lens_changes: Floats  # a block for each lens group
     battery_errors: Floats  # a block for each battery
     points_m: Floats
+    lenses_free: bool = False  # while the cameras are rough, a lens would bend to fit their errors
 
     @classmethod
     def rough(cls, priors: Priors, rotations: Floats, positions_m: Floats) -> Model:
@@ -71,14 +74,20 @@ class Model:
     def free(self) -> Mask:
         """The blocks that may change."""
         given = self.priors.given
-        return ~np.concatenate([given, given[self.lens_photos], np.zeros(len(self.battery_errors), bool)])
+        return ~np.concatenate(
+            [given, given[self.lens_photos] | (not self.lenses_free), np.zeros(len(self.battery_errors), bool)]
+        )
 
     def moved(self, blocks: Floats, points_m: Floats) -> Model:
         photos, lenses, batteries = np.split(blocks, np.cumsum([len(self.priors), len(self.lens_changes)]))
         rotations = Rotation.from_rotvec(photos[:, :3]).as_matrix() @ self.rotations
-        changes, errors = self.lens_changes + lenses, self.battery_errors + batteries
-        return Model(
-            self.priors, rotations, self.positions_m + photos[:, 3:], changes, errors, self.points_m + points_m
+        return replace(
+            self,
+            rotations=rotations,
+            positions_m=self.positions_m + photos[:, 3:],
+            lens_changes=self.lens_changes + lenses,
+            battery_errors=self.battery_errors + batteries,
+            points_m=self.points_m + points_m,
         )
 
     def project(self, tracks: Tracks) -> Floats:
@@ -114,8 +123,8 @@ class Model:
         return np.column_stack([photo, len(self.priors) + self.lens_of[photo]]), slopes
 
     def tag_terms(self) -> list[Term]:
-        """What the tags of single photos say. Any one of them may be false."""
-        return [self._fixes(), self._steps(), self._tilts(), self._yaws()]
+        """What the tags say: first of each photo's fix, step, tilt and yaw. Any one of them may be false."""
+        return [self._fixes(), self._steps(), self._tilts(), self._yaws(), self._centres()]
 
     def shared_term(self) -> Term:
         """What is believed of lenses and batteries."""
@@ -173,6 +182,12 @@ class Model:
         slopes[:, 0, :, :3] = np.cross(pointer[:, None], np.eye(3)) * measured[:, :, None]
         term = Term(pointer * measured, np.arange(len(pointer))[:, None], slopes)
         return _scaled(term, np.where(self.priors.aimed, belief.TILT_RAD, belief.LEVEL_RAD))
+
+    def _centres(self) -> Term:
+        count = len(self.lens_changes)
+        slopes = np.tile(np.eye(6)[1:3], (count, 1, 1, 1))
+        term = Term(self.lens_changes[:, 1:3], len(self.priors) + np.arange(count)[:, None], slopes)
+        return _scaled(term, np.full(count, CENTRE))
 
     def _yaws(self) -> Term:
         misses_rad = unreversed(

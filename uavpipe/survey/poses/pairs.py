@@ -10,7 +10,10 @@ NEXT = (1, 2)  # how many photos ahead the first partners are
 MIN_STEP = 0.02  # in ranges: a shorter step does not measure the range
 RANGE_WINDOW = 4  # photos on each side whose steps give a photo's range, since GPS error swamps any one of them
 CANDIDATES = 32  # looked up around each target
-ASIDE = 0.35  # of a footprint's width: partners are sought this far to each side, and not only at the centre
+# Where partners are sought, as right + i ahead in footprints. The last four are for photos without attitude, which
+# may face each other from afar.
+TARGETS = np.array([0, 0.35, -0.35, 0.35j, -0.35j, 0.7, -0.7, 0.7j, -0.7j])
+AIMED_TARGETS = 5
 MAX_APART = 1.0  # footprints between the centres of two photos that may overlap
 MAX_ZOOM = 3.0  # between the pixel sizes of two photos whose features may match
 SAME_WAY = np.cos(np.radians(40.0))  # between viewing directions
@@ -62,16 +65,15 @@ def nearby_pairs(priors: Priors) -> Ints:
     """N by 2 rows, a few for each photo, that tie passes and batteries together. None is among `next_pairs`."""
     centres_xy, forward = subjects_xy(priors), priors.rotation[:, :, 2]
     widths_m = priors.range_m * priors.long_px / priors.focal_px
-    right_xy = priors.rotation[:, :2, 0]
-    sides_xy = np.stack(
-        [0 * right_xy, right_xy, -right_xy, right_xy[:, ::-1] * (1, -1), right_xy[:, ::-1] * (-1, 1)], 1
-    )
-    targets_xy = centres_xy[:, None] + ASIDE * widths_m[:, None, None] * sides_xy
+    right = priors.rotation[:, :2, 0] @ (1, 1j)
+    targets = (centres_xy @ (1, 1j))[:, None] + (widths_m * right)[:, None] * TARGETS
+    targets_xy = np.stack([targets.real, targets.imag], axis=2)
     tree, count = KDTree(centres_xy), min(CANDIDATES, len(priors))
     round_tree = circling(priors)
     pairs: list[tuple[int, int]] = []
     for row in range(len(priors)):
-        near = tree.query(targets_xy[row], range(1, count + 1))[1]  # 5 by count, the nearest first
+        own_xy = targets_xy[row, : AIMED_TARGETS if priors.aimed[row] else None]
+        near = tree.query(own_xy, range(1, count + 1))[1]  # a row for each target, the nearest first
         apart_m = np.linalg.norm(centres_xy[near] - centres_xy[row], axis=2)
         possible = (apart_m < MAX_APART * (widths_m[near] + widths_m[row]) / 2) & (near != row)
         possible &= np.abs(np.log(widths_m[near] / widths_m[row])) < np.log(MAX_ZOOM)

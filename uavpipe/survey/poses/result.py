@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Attitude, Camera, Floats
 from uavpipe.flight.photo import Photo
 from uavpipe.survey.bundle import Bundle
@@ -34,14 +35,14 @@ class Poses:
 
 
 def solve_poses(photos: Sequence[Photo], placement: Placement, given: Mapping[str, Camera], work: Work) -> Poses:
-    """Refine the poses of `photos` from their pixels. `given` cameras, in the placement's frame, are kept as they are."""
+    """Refine the poses of `photos` from their pixels. `given` cameras, in the placement's frame, are not changed."""
     by_name = {photo.name: photo for photo in photos}
     flown = [by_name[name] for name in placement.batteries if name in by_name]
     if not any(photo.name in given or photo.name in placement.positions_m for photo in flown):
         return Poses(reasons={photo.name: placement.reasons[photo.name] for photo in flown})
     priors = read_priors(flown, placement, given)
     solved, unreadable = solve_flight(flown, priors, work)
-    shots, labels, ties_m = _solved_shots(flown, priors, solved)
+    shots, labels, ties_m = _solved_shots(flown, priors, {} if isinstance(solved, PhotoError) else solved)
     for number in np.flatnonzero(priors.given).tolist():
         shots[number], labels[number] = Shot(flown[number], given[flown[number].name]), GIVEN_BUNDLE
     numbers = np.array(sorted(shots), np.intp)
@@ -54,7 +55,8 @@ def solve_poses(photos: Sequence[Photo], placement: Placement, given: Mapping[st
     ]
     loose, turned = _corrected(flown, placement, shots)
     left = [photo.name for number, photo in enumerate(flown) if number not in shots]
-    reasons = {name: unreadable.get(name) or placement.reasons.get(name, UNREGISTERED) for name in left}
+    cause = f"the flight could not be solved: {solved}" if isinstance(solved, PhotoError) else UNREGISTERED
+    reasons = {name: unreadable.get(name) or placement.reasons.get(name, cause) for name in left}
     return Poses(bundles, loose, reasons, turned, unreadable)
 
 

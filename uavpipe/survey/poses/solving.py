@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from uavpipe.flight.camera import Floats
 from uavpipe.survey.poses.adjustment import adjust
 from uavpipe.survey.poses.averaging import components, rough_cameras
+from uavpipe.survey.poses.checks import holding_links, in_stereo, on_the_map
 from uavpipe.survey.poses.links import NO_LINKS, Links
 from uavpipe.survey.poses.model import Model
-from uavpipe.survey.poses.priors import STEP_M, Ints, Mask, Priors, groups
+from uavpipe.survey.poses.priors import Mask, Priors, groups
 from uavpipe.survey.poses.rigidity import firm_links
 from uavpipe.survey.poses.tracks import Tracks
 from uavpipe.survey.work import Arrays
@@ -18,20 +18,13 @@ from uavpipe.survey.work import Arrays
 COARSE_SIGMAS = (0.01, 0.002)  # rough cameras miss by far more than the features do, so belief is tightened in steps
 MIN_SIGMA = 0.0002
 MAX_MISS = 0.006  # leaves 2 m away that sway by 2 cm
-MISS_SIGMAS = 5.0
-STEPS = 8
+MISS_SIGMAS = 10.0  # wide, since leaves sway by several times what the ground misses by
+STEPS = 10  # of each adjustment, at most
 CELLS, LEAST = 8, 60  # see Tracks.thinned: enough for cameras several times better than any one feature
-JOIN_CELLS, JOIN_LEAST = 4, 16  # fewer will do once the false ones are gone
-MIN_TIES = 10  # matches of a link that must fit the solved cameras
-MIN_TIE_SHARE = 0.4
-MIN_PARALLAX_RAD = np.radians(1.0)
+JOIN_CELLS, JOIN_LEAST = 3, 16  # fewer will do once the false ones are gone
 MAX_RANGE_FACTOR = 5.0  # rough cameras can put a point at any range; it starts within this factor of its photo's
-MAX_PASSES = 4
+MAX_PASSES = 4  # of adjusting, and leaving out what then fails
 TIES_A_PHOTO = 300
-MAX_TAG_SIGMAS = 10.0  # a photo that is this far from its tags needs several links to bear it out
-SEVERAL_LINKS = 3
-MAX_SCALE_ERROR = 0.15  # standard deviation: a bundle whose GPS gives its size less well has no place on the map
-MIN_TILT_HOLD = 0.05  # see _placed
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +60,9 @@ def pose_bundles(task: tuple[Priors, Links, bool]) -> Arrays:
     rows = np.flatnonzero(np.bincount(bundle)[bundle] > 1)
     kept = np.zeros(len(bundle), bool)
     for members in groups(bundle[rows]):
-        kept[rows[members]] = _placed(model, rows[members])
+        kept[rows[members]] = on_the_map(model, rows[members])
     bundle[np.isin(bundle, bundle[model.priors.given])] = -1  # given cameras agree, whether or not links join them
-    sound = np.flatnonzero(kept[tracks.photo] & _in_stereo(model, tracks))
+    sound = np.flatnonzero(kept[tracks.photo] & in_stereo(model, tracks))
     ties = [sound[own[:: -(-len(own) // TIES_A_PHOTO)]] for own in groups(tracks.photo[sound])]
     tied = np.concatenate([np.empty(0, np.intp), *ties])
     return {
@@ -94,20 +87,20 @@ def _solve(priors: Priors, links: Links, thinned: bool) -> _Solution | None:
     tracks = Tracks.of(links) if thinned else Tracks.of(links).thinned(priors, links, CELLS, LEAST)
     if not len(tracks):
         return None
-    model = _triangulated(Model.rough(priors, rotations, positions_m), tracks)
+    model = Model.rough(priors, rotations, positions_m)
     for sigma in COARSE_SIGMAS:
-        model = adjust(model, tracks, sigma, STEPS)
+        model = replace(adjust(_triangulated(model, tracks), tracks, sigma, STEPS), lenses_free=True)
     tried = np.bincount(links.link, tracks.whole, len(links))
     for number in range(MAX_PASSES):
         misses = np.nan_to_num(np.linalg.norm(model.project(tracks), axis=1), nan=np.inf)
         sigma = float(np.clip(np.median(misses), MIN_SIGMA, COARSE_SIGMAS[-1]))
         model = adjust(model, tracks, sigma, STEPS)
-        fits = np.linalg.norm(model.project(tracks), axis=1) < min(MISS_SIGMAS * 2 * sigma, MAX_MISS)
-        holding = _holding(model, links, tracks, fits, tried)
+        fits = np.linalg.norm(model.project(tracks), axis=1) < min(MISS_SIGMAS * sigma, MAX_MISS)
+        holding = holding_links(model, links, tracks, fits, tried)
         if number and not thinned:
             holding[holding] = firm_links(model, links.where(holding), tracks, sigma)
         # A sighting stays only through a link that holds, so that no track joins two bundles.
-        links = links.with_matches(np.append(fits, False)[tracks.of_match].all(axis=1)).where(holding)
+        links = links.with_matches(tracks.matches_within(fits)).where(holding)
         if not len(links):
             return None
         model, tracks, tried = *_retracked(model, tracks, links), tried[holding]
@@ -124,29 +117,6 @@ def _retracked(model: Model, old: Tracks, links: Links) -> tuple[Model, Tracks]:
     return replace(model, points_m=model.points_m[old.point[rows]]), tracks
 
 
-def _holding(model: Model, links: Links, tracks: Tracks, fits: Mask, tried: Floats) -> Mask:
-    """The links that the solved cameras bear out, between photos that can be believed."""
-    fitting = np.append(fits, False)[tracks.of_match].all(axis=1)
-    sound = np.append(fits & _in_stereo(model, tracks), False)[tracks.of_match].all(axis=1)
-    holds = np.bincount(links.link, sound, len(links)) >= MIN_TIES
-    fails = np.bincount(links.link, fitting, len(links)) < MIN_TIE_SHARE * tried
-    held, failed = (
-        np.bincount(links.photos[kind].ravel(), minlength=len(model.priors)) for kind in (holds & ~fails, fails)
-    )
-    fixes, _, tilts, _ = (np.linalg.norm(term.misses, axis=1) for term in model.tag_terms())
-    astray = (np.maximum(fixes, tilts) > MAX_TAG_SIGMAS) & (held < SEVERAL_LINKS)
-    believed = model.priors.given | ((held > failed) & ~astray)
-    return np.asarray(holds & ~fails & believed[links.photos].all(axis=1))
-
-
-def _in_stereo(model: Model, tracks: Tracks) -> Mask:
-    """The sightings of points whose rays spread enough to give a range."""
-    rays = model.points_m[tracks.point] - model.positions_m[tracks.photo]
-    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-    apart = np.linalg.norm(rays - rays[tracks.starts][tracks.point], axis=1)
-    return np.asarray(np.maximum.reduceat(apart, tracks.starts)[tracks.point] > MIN_PARALLAX_RAD)
-
-
 def _triangulated(model: Model, tracks: Tracks) -> Model:
     """Each point on its first ray, where the others pass nearest."""
     rays = np.einsum("nij,nj->ni", model.rotations[tracks.photo], model.priors.rays(tracks.photo, tracks.pixels_xy))
@@ -160,20 +130,3 @@ def _triangulated(model: Model, tracks: Tracks) -> Model:
         ranges_m > usual_m / MAX_RANGE_FACTOR, np.minimum(ranges_m, usual_m * MAX_RANGE_FACTOR), usual_m
     )
     return replace(model, points_m=origins_m[starts] + rays[starts] * ranges_m[:, None])
-
-
-def _placed(model: Model, rows: Ints) -> bool:
-    """Whether the tags of a bundle's photos give it a place, a size and a vertical."""
-    priors = model.priors.take(rows)
-    hold, spread = 0.0, np.zeros((3, 3))
-    for own in groups(np.where(priors.exact, -1, priors.battery)):
-        if len(own := own[priors.located[own]]):
-            offsets_m = model.positions_m[rows[own]] - model.positions_m[rows[own]].mean(axis=0)
-            hold += ((offsets_m / np.minimum(priors.position_sigma_m[own, None], STEP_M)) ** 2).sum()
-            spread += offsets_m.T @ offsets_m
-    if hold < MAX_SCALE_ERROR**-2:
-        return False
-    # Without a gimbal, a bundle can roll about a straight track, unless that would tip its photos' horizons.
-    right = model.rotations[rows, :, 0]
-    level = spread / np.trace(spread) + right.T @ right / len(rows)
-    return bool(priors.aimed.any() or np.linalg.eigvalsh(level)[1] > MIN_TILT_HOLD**2)

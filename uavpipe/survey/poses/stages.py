@@ -16,7 +16,7 @@ from uavpipe.survey.poses.priors import Ints, Mask, Priors, groups
 from uavpipe.survey.poses.solving import pose_bundles, pose_patch
 from uavpipe.survey.work import Arrays, Key, Work
 
-FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 2, 2, 2  # raise one when its results would change
+FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 3, 3, 3  # raise one when its results would change
 NO_FEATURES: Arrays = {"spots": np.empty(0)}  # of a photo that was lost during the run
 PHOTOS_A_TASK = 8  # whose pairs are matched together: more would share more features, and fewer share out better
 PATCH_PHOTOS = 120  # a patch also solves its photos' partners outside it, about a third as many again
@@ -36,7 +36,7 @@ class _Batch:
         return NO_LINKS if isinstance(result, PhotoError) else Links(**result)
 
 
-def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Arrays, dict[str, str]]:
+def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Arrays | PhotoError, dict[str, str]]:
     """The result of `pose_bundles`, and why each photo that could not be decoded was not."""
     ways = list(zip(circling(priors).tolist(), priors.skyward.tolist(), strict=True))
     items = [(photo.path, photo.width, photo.height, *way) for photo, way in zip(flown, ways, strict=True)]
@@ -65,7 +65,7 @@ def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Ar
         [_solving_key(ranged, batches)],
         lambda _: (ranged, Links.joined([batch.read() for batch in batches]), patched),
     )
-    return {} if isinstance(solved, PhotoError) else solved, unreadable
+    return solved, unreadable
 
 
 def _match(

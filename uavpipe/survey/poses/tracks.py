@@ -47,14 +47,14 @@ class Tracks:
     @property
     def whole(self) -> Mask:
         """The matches that are still part of a track."""
-        return np.asarray((self.of_match >= 0).all(axis=1))
+        return self.matches_within(np.ones(len(self), bool))
 
-    def paired(self, wanted: Mask) -> Mask:
-        """The wanted sightings whose point has another."""
-        return np.asarray(wanted & (np.bincount(self.point, wanted)[self.point] > 1))
+    def matches_within(self, sightings: Mask) -> Mask:
+        """The matches whose sightings are both among the marked ones."""
+        return np.asarray(np.append(sightings, False)[self.of_match].all(axis=1))
 
-    def where(self, wanted: Mask) -> Tracks:
-        kept = self.paired(wanted)
+    def where(self, kept: Mask) -> Tracks:
+        """`kept` marks all of a point's sightings or none."""
         rows = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
         point = np.unique(self.point[kept], return_inverse=True)[1]
         return Tracks(point, self.photo[kept], self.names[kept], self.pixels_xy[kept], rows[self.of_match])
