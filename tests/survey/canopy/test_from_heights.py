@@ -61,6 +61,15 @@ def test_a_lumpy_crown_is_one_tree(size):
     assert crown.centroid.distance(shapely.Point(12, 12)) < 0.15 * size
 
 
+def test_a_round_crown_with_a_cleft_is_one_tree():
+    scene = Scene([(12, 12, 1.5, 3.0)])
+
+    def top_m(x, y):
+        return np.maximum(scene.top_m(x, y) - 0.9 * (np.abs(x - 12) < 0.35), scene.ground_m(x, y))
+
+    assert len(trees_of(top_m)) == 1
+
+
 def test_trees_cut_off_by_the_edge_are_returned():
     scene = Scene([(0, 8, 1.2, 2.5), (25.6, 8, 1.2, 2.5), (12, 25.8, 1.2, 2.5)], lambda x, y: 0.3 * x)
     trees = trees_of(scene.top_m)

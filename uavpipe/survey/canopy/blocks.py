@@ -9,7 +9,7 @@ from uavpipe.errors import PhotoError
 from uavpipe.survey.canopy.grid import Cells, Grid, Sheet
 from uavpipe.survey.work import Result, Work
 
-BLOCKS_AT_ONCE = 32  # each is a few megabytes while it waits for a worker
+BLOCKS_AT_ONCE = 16  # each is a few megabytes while it waits for a worker
 
 
 def over_blocks(

@@ -21,11 +21,11 @@ from uavpipe.survey.canopy.voxels import Voxels
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.work import Arrays, Key, Work
 
-VERSION = 3
+VERSION = 4
 PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
 PICTURE_PX = (500, 800)  # the long side: the first where it resolves FINE_PIXEL_M, else the second
 FINE_PIXEL_M = 0.04
-MIN_CELL_PX = 2.2
+MIN_CELL_PX = 2.8  # so that one pair of photos puts points in every cell
 # Crowns are looked for above the tie points by the greater of a height and a share of the range, but no nearer to the
 # lens than another share.
 TALLEST_M, TALLEST_SHARE, NEAREST_SHARE = 7.0, 0.45, 0.3

@@ -7,15 +7,12 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage.measure import find_contours, label
-from skimage.morphology import local_maxima
-from skimage.segmentation import watershed
+from skimage.measure import find_contours
 
 from uavpipe.survey.canopy.grid import Cells, Mask, Plane, Sheet
 from uavpipe.survey.canopy.ground import STANDING_M
 from uavpipe.survey.canopy.planes import blurred, depth_inside, disc
-
-Labels = NDArray[np.int32]
+from uavpipe.survey.canopy.splitting import split
 
 MIN_HEIGHT_M = 0.7  # a young tree of 1 m is measured a little low
 MIN_RADIUS_M = 0.2  # narrower things are posts, wires and the edges of banks
@@ -23,15 +20,6 @@ MIN_RADIUS_SHARE = 0.1  # of its height: a narrower thing is a stray bough or a 
 MIN_CUT_RADIUS_M = 0.4  # at the survey's edge, a smaller thing may be the start of a bank
 MIN_RIM_SHARE = 0.2  # of a tree's height: what is lower beside it is undergrowth
 BANK_M = 0.3  # a crown stands clear of the highest ground within this distance, and weeds on a riser do not
-SMOOTHING_M = 0.2  # evens out single shoots
-RIM_M = 1.0  # within about this distance of the canopy's edge, its outline counts towards the relief as height does
-# Two summits are two trees if the relief dips between them by a share of the lesser one's height, or if they are
-# farther apart than a multiple of the canopy's half width between them: a crown is round, and a row is not.
-MIN_DIP_SHARE = 0.16
-MIN_STRETCH = 1.7
-MIN_GIRTH_SHARE = 0.5  # of the greater one's half width: a narrower lobe with no dip is a limb
-MIN_SPACING_SHARE = 0.35  # of the greater one's height: nearer summits are always one tree
-MAX_SPAN_SHARE = 1.5  # of the same: farther ones never are, so that closed canopy falls into pieces
 LEAFY, NOT_LEAFY = 0.65, 0.3  # between these, or without colour, the shape decides
 FLAT_SHARE = 0.015  # of its radius: how far a roof departs from the mean around it. A smooth dome departs by 0.06
 MAX_FLAT_SHARE = 0.4
@@ -53,11 +41,7 @@ def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:
     canopy = cv2.morphologyEx((clear_m > STANDING_M).astype(np.uint8), cv2.MORPH_OPEN, kernel) > 0
     if not canopy.any():
         return []
-    sigma = max(SMOOTHING_M / cell_m, 1)
-    smooth_m = blurred(np.where(canopy, top_m, np.nan), sigma)
-    girth_m = blurred(depth_inside(canopy), sigma) * cell_m
-    relief_m = np.where(canopy, smooth_m + RIM_M * np.tanh(girth_m / RIM_M), np.nanmin(ground_m) - 1)
-    labels, summits = _split(relief_m, np.where(canopy, smooth_m - ground_m, 0), girth_m, canopy, cell_m)
+    labels, summits = split(canopy, top_m, ground_m, cell_m)
     at_edge = ~ndimage.binary_erosion(np.isfinite(top_m), disc(2))
     crowns = []
     for number, window in enumerate(ndimage.find_objects(labels), 1):
@@ -93,45 +77,6 @@ def _is_foliage(piece: Mask, top_m: Plane, leafiness: Plane, cell_m: float) -> b
     above_m = np.where(piece, top_m - top_m[piece].max(), np.float32(np.nan))
     departure_m = np.abs(above_m - blurred(above_m, max(radius / 4, 1)))[depth > radius / 3]
     return bool(np.mean(departure_m < FLAT_SHARE * radius * cell_m) < MAX_FLAT_SHARE)
-
-
-def _split(relief_m: Plane, height_m: Plane, girth_m: Plane, canopy: Mask, cell_m: float) -> tuple[Labels, Cells]:
-    """Each crown's cells, and by label the row and column of its summit."""
-    peaks = label(local_maxima(relief_m) & canopy)
-    basins = watershed(-relief_m, peaks, mask=canopy)
-    summits = np.zeros((peaks.max() + 1, 2), np.int64)
-    summits[peaks[peaks > 0]] = np.argwhere(peaks)
-    peak_m, tall_m, wide_m = (plane[tuple(summits.T)] for plane in (relief_m, height_m, girth_m))
-    owner = np.arange(len(summits))
-
-    def root(basin: int) -> int:
-        while owner[basin] != basin:
-            basin = owner[basin]
-        return basin
-
-    for first, second, pass_m, neck_m in _passes(basins, relief_m, girth_m):
-        lesser, greater = sorted((root(first), root(second)), key=lambda basin: peak_m[basin])
-        apart_m = np.hypot(*(summits[lesser] - summits[greater])) * cell_m
-        dips = peak_m[lesser] - pass_m > MIN_DIP_SHARE * tall_m[lesser]
-        stretches = apart_m > MIN_STRETCH * neck_m and wide_m[lesser] > MIN_GIRTH_SHARE * wide_m[greater]
-        if apart_m < (MIN_SPACING_SHARE if dips or stretches else MAX_SPAN_SHARE) * tall_m[greater]:
-            owner[lesser] = greater
-    return np.array([root(basin) for basin in range(len(owner))], np.int32)[basins], summits
-
-
-def _passes(basins: Labels, relief_m: Plane, girth_m: Plane) -> list[tuple[int, int, float, float]]:
-    """Each two basins that touch, with the relief and girth at the top of their border; the highest first."""
-    found = []
-    for here, there in ((np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])):
-        border = (basins[here] != basins[there]) & (basins[here] > 0) & (basins[there] > 0)
-        sides = np.sort([basins[here][border], basins[there][border]], axis=0)
-        found.append(
-            np.column_stack([*sides, np.minimum(relief_m[here], relief_m[there])[border], girth_m[here][border]])
-        )
-    passes = np.concatenate(found)
-    passes = passes[np.argsort(-passes[:, 2], kind="stable")]
-    highest = np.sort(np.unique(passes[:, :2], axis=0, return_index=True)[1])
-    return [(int(first), int(second), pass_m, neck_m) for first, second, pass_m, neck_m in passes[highest]]
 
 
 def _outline(piece: Mask) -> NDArray[np.float64] | None:

@@ -14,7 +14,7 @@ from uavpipe.survey.canopy.grid import Mask, Plane
 REDUCTIONS = (2, 4)
 BLOCK_PX = 5
 # Islands of even disparity: the smallest are mismatches, and large ones are right.
-SPECKLE_PX, SURE_PX, ROUGH_PX = 30, 600, 120
+SPECKLE_PX, SURE_PX, ROUGH_PX = 30, 600, 60
 CHECK_PX = 5  # the window in which a match is checked by correlation
 MIN_CORRELATION = 0.55
 NOISE_LEVEL = 1.5  # of 255: sky and burnt-out paint vary by less, and so fail the check
@@ -67,7 +67,7 @@ def _matched(left: Pixels, right: Pixels, most_px: int) -> Plane:
         mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY,
     )
     sixteenths = matcher.compute(*(np.pad(picture, ((0, 0), (spare, 0))) for picture in (left, right)))
-    disparity = np.maximum(sixteenths[:, spare:], 0).astype(np.float32) / 16
+    disparity = np.asarray(np.maximum(sixteenths[:, spare:], 0) / 16, np.float32)
     return np.asarray(disparity * _alike(left, right, disparity), np.float32)
 
 
@@ -77,8 +77,8 @@ def _in_islands(disparity: Plane, least_px: int, step_px: int) -> Mask:
 
 def _alike(left: Pixels, right: Pixels, disparity: Plane) -> Mask:
     """Where the two pictures look alike once laid on each other. The matcher also fills sky and hidden ground."""
-    row, column = np.indices(left.shape, np.float32)
-    laid = cv2.remap(right, column - disparity, row, cv2.INTER_LINEAR)
+    row, column = np.indices(left.shape).astype(np.float32)
+    laid = cv2.remap(right, column - disparity, np.asarray(row), cv2.INTER_LINEAR)
     window = (CHECK_PX, CHECK_PX)
     inside = cv2.erode(np.minimum(left, laid), np.ones((CHECK_PX, 2 * CHECK_PX + 1), np.uint8)) > 0
     # Only what changes along a row counts: a horizon or a wire that runs along the rows fits at any disparity.

@@ -93,7 +93,8 @@ class Grid:
     def blocks(self) -> Cells:
         """N by 2: the first cells of blocks that together hold every tile."""
         first_ij = self._index[0] * TILE_CELLS
-        return np.unique((self.tiles_ij * TILE_CELLS - first_ij) // BLOCK_CELLS, axis=0) * BLOCK_CELLS + first_ij
+        blocks = np.unique((self.tiles_ij * TILE_CELLS - first_ij) // BLOCK_CELLS, axis=0)
+        return np.asarray(blocks * BLOCK_CELLS + first_ij)
 
     def around(self, block_ij: Cells) -> Sheet:
         """One of `blocks` with its margin, less the part of the margin that has no tiles."""

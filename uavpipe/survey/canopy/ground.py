@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from uavpipe.survey.canopy.blocks import over_blocks
 from uavpipe.survey.canopy.grid import Cells, Grid, Mask, Plane, Sheet
-from uavpipe.survey.canopy.planes import blurred, closed, disc, filled, median
+from uavpipe.survey.canopy.planes import blurred, closed, depth_inside, disc, filled, median
 from uavpipe.survey.canopy.surface import BANDS, Surface
 from uavpipe.survey.work import Work
 
@@ -21,10 +21,15 @@ EDGE_DISC_SHARE = 0.2  # of a disc that must be known, for it to be kept out of 
 SMOOTH_GRADE = 0.5  # ground that is no steeper and no rougher than this is all of a piece
 MIN_BARE_SHARE = 0.3  # of a smooth piece that the discs must take for ground, for all of it to be
 MAX_SOIL_LEAFINESS = 0.4
+MIN_PIECE_CELLS = 40  # a smaller smooth piece may be a chance patch of a crown
+SPARSE_CELLS = 21  # the side of the square, of which less than half is known around a stray height
 TREND_CELLS = 32  # the distance over which the ground's slope is taken
 STANDING_M = 0.4  # what is lower is weeds, clods and noise
-GAP_CELLS = 12  # the radius of the widest opening in the heights that is bridged, unless they enclose it
+GAP_CELLS = 12  # the radius of the widest opening in the heights that is bridged
+ENCLOSED_CELLS = 32  # the same if they enclose it, as the sides of a crown do when its top is not seen
+CROWN_GAP_CELLS = 4  # the same within a crown, unless it is a tall one
 PIT_CELLS = 2  # the radius of the widest hole through a crown that is filled
+PIT_M = 0.5  # a hollow that narrow is a hole if it is deeper than this
 TALL_CROWNS_M, PIT_SHARE = (4.0, 8.0), 0.12  # in crowns taller than these, the radius is this share of the height
 
 
@@ -37,13 +42,13 @@ def _grounded(sheet: Sheet, block_ij: Cells, cell_m: float) -> Sheet:
     low_m, high_m, leafiness = sheet.bands
     low_m = low_m if np.isfinite(low_m).any() else high_m
     datum_m = np.nanmedian(low_m)  # float32 sums of altitudes would lose centimetres
-    ground_m = _ground(median(low_m - datum_m, 3), leafiness, cell_m)
+    ground_m = _ground(median(low_m - datum_m, 3), high_m - low_m, leafiness, cell_m)
     top_m = _top(np.fmax(high_m, low_m) - datum_m, ground_m, cell_m)
     bands = np.where(np.isnan(top_m), top_m, [ground_m + datum_m, top_m + datum_m, leafiness])
     return Sheet(sheet.corner_ij, bands).block(block_ij)
 
 
-def _ground(low_m: Plane, leafiness: Plane, cell_m: float) -> Plane:
+def _ground(low_m: Plane, thickness_m: Plane, leafiness: Plane, cell_m: float) -> Plane:
     clear = np.isfinite(low_m) & ~_standing(low_m, cell_m, 0.0)
     # At the survey's edge, a cut-off crown and the uphill end of the ground both rise and are not seen to fall again.
     # The crown also rises above the slope, and is leafy or rough.
@@ -53,6 +58,13 @@ def _ground(low_m: Plane, leafiness: Plane, cell_m: float) -> Plane:
     bare = clear & (~rising | (_piece_means(pieces, leafiness) < MAX_SOIL_LEAFINESS))
     # The discs cut a little off ridges and banks.
     bare |= _piece_means(pieces, bare.astype(np.float32)) > MIN_BARE_SHARE
+    # Where no soil was seen near a crown, the discs reach its underside, or stray boughs. Those are rough, and
+    # either have more of the crown above them or are leafy.
+    sparse = cv2.blur(np.isfinite(low_m).astype(np.float32), (SPARSE_CELLS, SPARSE_CELLS)) < 0.5
+    even = (pieces > 0) & (np.bincount(pieces.ravel())[pieces] >= MIN_PIECE_CELLS)
+    firm = bare & (even | ~((thickness_m > STANDING_M) | (sparse & (leafiness > MAX_SOIL_LEAFINESS))))
+    if firm.any():
+        bare = firm | (bare & (low_m < _through(low_m, firm) + BUMP_M))
     return _through(low_m, bare if bare.any() else clear)
 
 
@@ -127,16 +139,19 @@ def _trend(heights_m: Plane) -> Plane:
 def _top(high_m: Plane, ground_m: Plane, cell_m: float) -> Plane:
     high_m = np.where(high_m < ground_m - STANDING_M, np.float32(np.nan), high_m)  # mismatches
     known = np.isfinite(high_m)
-    seen = ndimage.binary_fill_holes(closed(known, GAP_CELLS))
+    seen = ndimage.binary_fill_holes(closed(known, GAP_CELLS)) & (depth_inside(~known) < ENCLOSED_CELLS)
     high_m = median(high_m, 3)
     standing = high_m - ground_m > STANDING_M
     top_m = np.fmax(high_m, ground_m)
     if standing.any():
         likely = filled(np.where(known, standing, np.nan).astype(np.float32)) > 0.5
-        likely &= ndimage.binary_fill_holes(closed(standing, GAP_CELLS))
         crowns_m = filled(np.where(standing, high_m, np.float32(np.nan)))
+        tall = [standing & (high_m - ground_m > height_m) for height_m in TALL_CROWNS_M]
+        likely &= ndimage.binary_fill_holes(closed(standing, CROWN_GAP_CELLS) | closed(tall[0], GAP_CELLS))
         covered = closed(likely, PIT_CELLS)
-        for height_m in TALL_CROWNS_M:
-            covered |= closed(likely & (crowns_m - ground_m > height_m), PIT_SHARE * height_m / cell_m)
+        for crowns, height_m in zip(tall, TALL_CROWNS_M, strict=True):
+            covered |= closed(crowns, PIT_SHARE * height_m / cell_m)
         top_m = np.where(covered, np.maximum(crowns_m, ground_m), top_m)
+        lid_m = cv2.morphologyEx(top_m, cv2.MORPH_CLOSE, disc(PIT_CELLS))
+        top_m = np.where(covered & (lid_m - top_m > PIT_M), lid_m, top_m)
     return np.where(seen, top_m, np.float32(np.nan))

@@ -16,8 +16,8 @@ PROBES_ACROSS = 7  # a photo is sampled by a square of rays
 # height, or by a share of that depth if it is less.
 CROWN_M, CROWN_SHARE = 2.5, 0.35
 DOWNWARD = -0.95  # the rise of a camera's axis, below which the soil in mid-picture is not its subject
-# The chance that a point is measured well, by the angle between its two rays. Small angles give no depth, and across large ones
-# foliage no longer looks the same.
+# The chance that a point is measured well, by the angle between its two rays. Small angles give no depth, and across
+# large ones foliage no longer looks the same.
 PARALLAX_DEG, PARALLAX_WORTH = (1.0, 4.0, 8.0, 15.0, 30.0, 50.0), (0.0, 0.5, 0.8, 0.8, 0.3, 0.0)
 MAX_PARTNERS = 5
 MIN_GAIN = 0.05  # share of a photo that a further partner must add

@@ -122,10 +122,12 @@ def _redraw(eye: Eye, chart: _Chart, shift_px: float) -> tuple[Pixels, Plane]:
     column, row = np.meshgrid(*((np.arange(-1, side // MESH_PX + 1) + 0.5) * MESH_PX - 0.5 for side in size))
     rays = chart.rays(row.ravel(), column.ravel() - chart.disparities - shift_px)
     mesh = eye.camera.lens.ray_to_pixel(rays @ eye.camera.attitude.camera_to_world) * eye.scale - 0.5
-    mesh = np.nan_to_num(mesh, nan=-1e6).clip(-1e6, 1e6).astype(np.float32).reshape(*row.shape, 2)
-    places = np.asarray(cv2.resize(mesh, None, fx=MESH_PX, fy=MESH_PX)[MESH_PX:-MESH_PX, MESH_PX:-MESH_PX], np.float32)
+    finite = np.nan_to_num(mesh, nan=-1e6).clip(-1e6, 1e6).astype(np.float32).reshape(*row.shape, 2)
+    places = np.asarray(
+        cv2.resize(finite, None, fx=MESH_PX, fy=MESH_PX)[MESH_PX:-MESH_PX, MESH_PX:-MESH_PX], np.float32
+    )
     grey = np.maximum(cv2.cvtColor(eye.image_rgb, cv2.COLOR_RGB2GRAY), 1)
     coarseness = chart.step_rad * eye.camera.lens.focal_px * eye.scale
     grey = cv2.GaussianBlur(grey, (0, 0), 0.5 * coarseness)
     inside = cv2.inRange(places, (0, 0), (grey.shape[1] - 1, grey.shape[0] - 1))
-    return np.asarray(cv2.remap(grey, places, None, cv2.INTER_LINEAR) & inside, np.uint8), places
+    return np.asarray(cv2.bitwise_and(cv2.remap(grey, places, None, cv2.INTER_LINEAR), inside), np.uint8), places

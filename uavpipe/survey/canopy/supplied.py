@@ -24,7 +24,8 @@ from uavpipe.survey.work import Work
 BORDER_M = 12.0  # read around an area, for the shift and for the crowns that cross its edge
 MAX_SHIFT_M = 6.0  # the photos' GPS and the raster's may each be 3 m off
 SEARCH_STEP_CELLS = 4
-PROBES = 4000
+MAX_TURN = 0.06  # in radians and in scale: what GPS noise leaves in a small bundle
+PROBES = 6000
 MIN_COMMON_SHARE = 0.5  # of the most probes that the raster covers at any shift
 SHIFT_COST = 0.01  # correlation for each metre: among trees that are all alike, the nearest fit wins
 MIN_CORRELATION = 0.5
@@ -90,42 +91,50 @@ def _read_block(heights: Heights, frame: Frame, block_ij: Cells, cell_m: float) 
 
 def _fit(surface: Surface, supplied: Surface) -> _Move | None:
     """The move under which the two canopies agree best; None if they never do."""
-    grid = surface.grid
-    tile, row, column = (
-        np.random.default_rng(0).integers([len(grid.tiles) or 1, TILE_CELLS, TILE_CELLS], size=(PROBES, 3)).T
-    )
-    if not len(grid.tiles) or not len(supplied.grid.tiles):
+    if not len(surface.grid.tiles) or not len(supplied.grid.tiles):
         return None
-    points_xy = (grid.tiles_ij[tile] * TILE_CELLS + np.column_stack([column, row]) + 0.5) * grid.cell_m
-    points_xy = points_xy[np.isfinite(surface.top_m(points_xy))]
+    points_xy = _probes(surface)
     own_m = surface.top_m(points_xy) - surface.ground_m(points_xy)
-    if np.sum(own_m > STANDING_M) <= MIN_STANDING_SHARE * len(own_m):
+    standing_xy = points_xy[own_m > STANDING_M]
+    if len(standing_xy) <= MIN_STANDING_SHARE * len(own_m):
         return _Move()
 
     def agreement(move: _Move) -> tuple[float, int]:
+        """The correlation, and the number of probes that it rests on."""
         moved_xy = move(points_xy)
         theirs_m = supplied.top_m(moved_xy) - supplied.ground_m(moved_xy)
         common = np.isfinite(theirs_m)
-        if not common.any() or not np.ptp(theirs_m[common]) * np.ptp(own_m[common]):
-            return 0.0, 0
+        if (
+            not common.any()
+            or theirs_m[common].max() < STANDING_M
+            or not np.ptp(theirs_m[common]) * np.ptp(own_m[common])
+        ):
+            return 0.0, int(common.sum())
         return float(np.corrcoef(own_m[common], theirs_m[common])[0, 1]), int(common.sum())
 
-    steps = np.arange(-MAX_SHIFT_M, MAX_SHIFT_M + 1e-6, SEARCH_STEP_CELLS * grid.cell_m)
+    steps = np.arange(-MAX_SHIFT_M, MAX_SHIFT_M + 1e-6, SEARCH_STEP_CELLS * surface.cell_m)
     shifts = (steps[:, None] + 1j * steps).ravel()
     scores, counts = np.array([agreement(_Move(shift=shift)) for shift in shifts]).T
     best = shifts[np.argmax(scores * (counts >= MIN_COMMON_SHARE * counts.max()) - SHIFT_COST * np.abs(shifts))]
-    standing_xy = points_xy[own_m > STANDING_M]
-    centre, reach_m = complex(*standing_xy.mean(axis=0)), max(np.hypot(*standing_xy.std(axis=0)), MAX_SHIFT_M)
+    centre, reach_m = complex(*standing_xy.mean(axis=0)), np.hypot(*standing_xy.std(axis=0)) + surface.cell_m
 
     def refined(change_m: Floats) -> _Move:
-        return _Move(centre, best + complex(*change_m[:2]), 1 + complex(*change_m[2:]) / reach_m)
+        turn = complex(*np.clip(change_m[2:] / reach_m, -MAX_TURN, MAX_TURN))
+        return _Move(centre, best + complex(*change_m[:2]), 1 + turn)
 
-    simplex = np.vstack([np.zeros(4), np.eye(4)]) * 2 * grid.cell_m
-    options = {"initial_simplex": simplex, "xatol": 0.01, "fatol": 1e-3}
-    found = minimize(
-        lambda change_m: -agreement(refined(change_m))[0], simplex[0], method="Nelder-Mead", options=options
-    )
-    return refined(found.x) if -found.fun >= MIN_CORRELATION else None
+    change_m = np.zeros(4)
+    for cells in (2, 1, 0.5):  # the score moves in steps, on which one search stalls
+        simplex = change_m + np.vstack([np.zeros(4), np.eye(4)]) * cells * surface.cell_m
+        options = {"initial_simplex": simplex, "xatol": 0.01}
+        change_m = minimize(lambda c: -agreement(refined(c))[0], change_m, method="Nelder-Mead", options=options).x
+    return refined(change_m) if agreement(refined(change_m))[0] >= MIN_CORRELATION else None
+
+
+def _probes(surface: Surface) -> Floats:
+    """N by 2 places, spread evenly over where heights are known."""
+    random, tiles_ij = np.random.default_rng(0), surface.grid.tiles_ij
+    points_xy = (random.choice(tiles_ij, PROBES) + random.random((PROBES, 2))) * TILE_CELLS * surface.cell_m
+    return np.asarray(points_xy[np.isfinite(surface.top_m(points_xy))])
 
 
 def _laid(sheet: Sheet, block_ij: Cells, supplied: Surface, move: _Move) -> Sheet:

@@ -40,7 +40,7 @@ class Voxels:
         rise = (points_cells[:, 2] - ijk[:, 2]).astype(np.float32)
         voxels = cls.joined([cls(ijk, votes.astype(np.float32), sure.astype(np.float32), rise, leafiness)])
         points = np.unique(_codes(ijk)[0], return_counts=True)[1]
-        return replace(voxels, votes=voxels.votes / points.astype(np.float32))
+        return replace(voxels, votes=np.asarray(voxels.votes / points, np.float32))
 
     @classmethod
     def joined(cls, parts: Sequence[Voxels]) -> Voxels:
@@ -61,7 +61,7 @@ class Voxels:
     def near(self, block_ij: Cells) -> Voxels:
         """Those that bear on a block."""
         ij = self.ijk[:, :2] - block_ij
-        return self[((ij >= -REACH_CELLS) & (ij < BLOCK_CELLS + REACH_CELLS)).all(axis=1)]
+        return self[np.asarray(((ij >= -REACH_CELLS) & (ij < BLOCK_CELLS + REACH_CELLS)).all(axis=1))]
 
     def flattened(self, block_ij: Cells, cell_m: float) -> Sheet:
         """The block's lowest heights, highest heights and leafiness at the top, from the voxels `near` it."""
