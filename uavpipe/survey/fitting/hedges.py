@@ -28,7 +28,7 @@ MIDDLE_STEP_M = 0.2
 BENT = 0.06  # share of the rows' directions that lies across the main one, from which a bend fixes the shift along it
 BETTER = 0.85  # of another laying's misses: uneven foliage alone changes them by less
 END_M = 5.0  # a hedge's end is looked for this far from the map's
-BARE_M = 1.0  # ground without foliage that shows an end, or a gap
+BARE_M = 1.0  # ground without foliage that shows a gap; half as much shows an end
 UNIT_M = 5.0  # this much hedge is as much evidence as a tree
 
 
@@ -186,7 +186,7 @@ class HedgeMatching:
             along_m, aside_m = np.array([outward, (outward[1], -outward[0])]) @ (places.data[near] - end_m).T
             past_m = along_m[np.abs(aside_m) < ASIDE * rows.width_m].max(initial=-np.inf)
             if abs(past_m) < END_M:
-                bare_m = end_m + (past_m + BARE_M) * outward - shifts_m[near[0]]
+                bare_m = end_m + (past_m + BARE_M / 2) * outward - shifts_m[near[0]]
                 steps_m += [-past_m * outward] if shapely.contains_xy(self.group.seen, *bare_m) else []
         if not steps_m:
             return np.zeros(2)
