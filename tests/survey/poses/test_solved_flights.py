@@ -159,7 +159,7 @@ def test_a_lost_photo_costs_only_itself_and_is_corrected_by_its_neighbours():
 
 
 def test_a_photo_of_a_place_that_only_looks_alike_is_left_loose():
-    scene = Scene(passes(3, 8), shows={19: 3})
+    scene = Scene(passes(3, 8, apart_m=5.5), shows={19: 3})
     poses = scene.solve()
     assert names(poses.loose) == [19]
     assert scene.worst_miss_px(poses.bundles[0]) < 1.5

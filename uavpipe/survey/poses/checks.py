@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from uavpipe.flight.camera import Floats
 from uavpipe.survey.poses.links import Links
 from uavpipe.survey.poses.model import Model
 from uavpipe.survey.poses.pairs import NEXT
@@ -18,14 +17,14 @@ MAX_SCALE_ERROR = 0.15
 MAX_TILT_ERROR_RAD = np.radians(5.0)
 
 
-def holding_links(model: Model, links: Links, tracks: Tracks, fits: Mask, tried: Floats) -> Mask:
+def holding_links(model: Model, links: Links, tracks: Tracks, fits: Mask, tried: Ints) -> Mask:
     """The links that the cameras bear out, between photos that can be believed.
 
     `fits` marks sightings, and `tried` counts the matches that each link brought to the adjustment.
     """
 
-    def matches(sightings: Mask) -> Floats:
-        return np.asarray(np.bincount(links.link, tracks.matches_within(sightings), len(links)), float)
+    def matches(sightings: Mask) -> Ints:
+        return links.with_matches(tracks.matches_within(sightings)).sizes
 
     def per_photo(wanted: Mask) -> Ints:
         return np.bincount(links.photos[wanted].ravel(), minlength=len(model.priors))

@@ -131,7 +131,10 @@ def _turn(pair: Priors, a: Floats, b: Floats, essential_turn: Floats, tolerance_
         (turn, normal) for turn, normal in zip(turns, normals, strict=True) if np.mean(b @ normal > 0) > FLAT_SHARE
     ]
     if pair.aimed.all() or not in_front:
-        turn = min([essential_turn, *(turn for turn, _ in in_front)], key=lambda turn: _tilt_miss_rad(pair, turn))
+        turn = min(
+            [essential_turn, *(turn for turn, _ in in_front)],
+            key=lambda turn: _tilt_miss_rad(pair, np.asarray(turn, float)),
+        )
     else:  # cameras of one flight mostly lean alike towards the ground
         turn, _ = min(in_front, key=lambda found: float(np.linalg.norm(found[0] @ found[1] - found[1])))
     return np.asarray(turn, float)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
 from hashlib import sha256
@@ -23,10 +24,10 @@ STEP_M = 0.15
 STEP_SHARE = 0.03  # of a step's length, for the lag between a fix and the shutter
 RTK_M = 0.04
 UNLOCATED_M = 100.0  # a photo without GPS is only somewhere near those before and after it
-TILT_RAD = np.radians(1.0)  # a gimbal's pitch and roll
-LEVEL_RAD = np.radians(5.0)  # the horizon of a photo without attitude: gimbals, wings and hands all hold it level
-YAW_RAD = np.radians(3.0)
-COMPASS_RAD = np.radians(15.0)  # common to a battery
+TILT_RAD = math.radians(1.0)  # a gimbal's pitch and roll
+LEVEL_RAD = math.radians(5.0)  # the horizon of a photo without attitude: gimbals, wings and hands all hold it level
+YAW_RAD = math.radians(3.0)
+COMPASS_RAD = math.radians(15.0)  # common to a battery
 
 UNTAGGED_FOCAL = 0.7  # of the long side: the middle of what drones' wide lenses have
 TYPICAL_RANGE_M = 5.0

@@ -90,7 +90,7 @@ def _solve(priors: Priors, links: Links, thinned: bool) -> _Solution | None:
     model = Model.rough(priors, rotations, positions_m)
     for sigma in COARSE_SIGMAS:
         model = replace(adjust(_triangulated(model, tracks), tracks, sigma, STEPS), lenses_free=True)
-    tried = np.bincount(links.link, tracks.whole, len(links))
+    tried = links.with_matches(tracks.whole).sizes
     for number in range(MAX_PASSES):
         misses = np.nan_to_num(np.linalg.norm(model.project(tracks), axis=1), nan=np.inf)
         sigma = float(np.clip(np.median(misses), MIN_SIGMA, COARSE_SIGMAS[-1]))
