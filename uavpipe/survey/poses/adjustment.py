@@ -29,10 +29,10 @@ REFIT_DAMPING = 1e-5
 STEP_SHARES = (1.0, 0.3, 0.1)  # tried in turn. A shorter step keeps its direction, as a damped one does not
 MAX_DAMPING = 1.0
 SETTLED = 0.01  # what a step must save, for each photo, for another to follow
-CHUNK_SIGHTINGS = 50_000  # handled at once, which bounds the memory
+CHUNK_SIGHTINGS = 40_000  # handled at once, which bounds the memory
 DIRECT_PHOTOS = 200  # up to here the equations are solved outright; the cost of that grows faster than the photos
 CLUSTER_PHOTOS = 24
-MAX_CG_STEPS = 200
+MAX_CG_STEPS = 300
 
 
 def adjust(model: Model, tracks: Tracks, sigma: float, steps: int) -> Model:
@@ -163,22 +163,20 @@ def _solve(model: Model, normal: sparse.bsr_array, wanted: Floats) -> Floats:
         return _inverse(normal)(wanted)
     # Conjugate gradients, guided at two levels so that their number does not grow with the flight: each cluster of
     # photos is solved by itself, and the clusters are moved, turned and scaled against each other.
-    count, shared = len(model.priors), len(model.free) - len(model.priors)
-    cluster = np.full(count + shared, -1)
-    motions = np.zeros((count, 6, 7))
-    for number, rows in enumerate(clusters := cut(model.positions_m[:, :2], CLUSTER_PHOTOS)):
-        cluster[rows] = number
+    clusters = cut(model.positions_m[:, :2], CLUSTER_PHOTOS)
+    cluster = np.arange(len(model.free)) - len(model.priors) + len(clusters)  # a lens or a battery is one by itself
+    motions = np.tile(np.eye(6, 7), (len(cluster), 1, 1))
+    for number, rows in enumerate(clusters):
         offsets_m = model.positions_m[rows] - model.positions_m[rows].mean(axis=0)
-        motions[rows, :, :6], motions[rows, 3:, 6] = np.eye(6), offsets_m
+        cluster[rows], motions[rows, 3:, 6] = number, offsets_m
         motions[rows, 3:, :3] = np.cross(offsets_m[:, None], np.eye(3))
-    motions *= model.free[:count, None, None]
-    coarse = sparse.block_diag([_rows(motions[:, None], cluster[:count, None], len(clusters)), sparse.eye(6 * shared)])
-    coarse = coarse.tocsr()
+    coarse = _rows((motions * model.free[:, None, None])[:, None], cluster[:, None], cluster.max() + 1)
+    back = coarse.T
     inside = np.repeat(cluster, np.diff(normal.indptr)) == cluster[normal.indices]
     layout = normal.data[inside], normal.indices[inside], np.append(0, np.cumsum(inside))[normal.indptr]
     within = _inverse(sparse.bsr_array(layout, shape=normal.shape))
-    between = _inverse(coarse.T @ normal.tocsr() @ coarse + sparse.eye(coarse.shape[1]) * 1e-6)
-    guide = LinearOperator(normal.shape, lambda misses: within(misses) + coarse @ between(coarse.T @ misses))
+    between = _inverse((back @ (normal @ coarse)).tocsc() + sparse.eye(coarse.shape[1]) * FLOOR)
+    guide = LinearOperator(normal.shape, lambda misses: within(misses) + coarse @ between(back @ misses))
     return np.asarray(cg(normal, wanted, rtol=1e-6, maxiter=MAX_CG_STEPS, M=guide)[0])
 
 
