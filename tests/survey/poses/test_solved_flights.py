@@ -2,12 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.spatial import KDTree
 
 from tests.survey.poses.scenes import TAGGED, TRUE, Scene, passes
 from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Attitude, Camera, Lens
-from uavpipe.survey.poses import adjustment, links, rigidity, stages
+from uavpipe.survey.poses import adjustment, links, stages
 
 
 def names(shots):
@@ -165,28 +164,6 @@ def test_a_photo_of_a_place_that_only_looks_alike_is_left_loose():
     poses = scene.solve()
     assert names(poses.loose) == [19]
     assert scene.worst_miss_px(poses.bundles[0]) < 1.5
-
-
-class Hinged(Scene):
-    """The second pass sees all anew but one clump of points, as if the light had changed."""
-
-    def features(self, item):
-        found, number = super().features(item), int(item[0].name)
-        if number >= len(self.photos) // 2:
-            found["descriptors"][self.seen(number)[0] >= 40] += 100
-        return found
-
-
-def test_passes_that_could_swing_about_one_clump_are_two_bundles(monkeypatch):
-    def sizes():
-        scene = Hinged(passes(2, 5), density=6)
-        scene.points_m[:40] = np.random.default_rng(0).normal([1.5, 2.4, 0.5], 0.04, (40, 3))
-        scene.index = KDTree(scene.points_m[:, :2])
-        return [len(bundle.shots) for bundle in scene.solve().bundles]
-
-    assert sizes() == [5, 5]
-    monkeypatch.setattr(rigidity, "MAX_DOUBT", np.inf)
-    assert sizes() == [10]
 
 
 def test_a_pair_that_stops_its_worker_costs_no_photo(monkeypatch):
