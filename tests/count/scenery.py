@@ -12,7 +12,8 @@ from scipy import ndimage
 from uavpipe.boxes import Boxes
 from uavpipe.flight.camera import Attitude, Camera, Lens
 from uavpipe.flight.photo import Photo
-from uavpipe.pipeline.mapping import Known, map_flight
+from uavpipe.pipeline.known import Known
+from uavpipe.pipeline.mapping import map_flight
 from uavpipe.survey.frame import WGS84
 from uavpipe.survey.work import InProcess
 
@@ -140,6 +141,7 @@ class Flight:
         shapes = shapely.transform(shapes, lambda xy: np.array([lon_lat(self.origin, point) for point in xy]))
         ids = [f"{number:03d}" for number in range(len(shapes))]
         table = gpd.GeoDataFrame({"tree_id": ids, "block": "A", "height_m": np.nan}, geometry=shapes, crs=4326)
+        table = table.assign(exclude=False, hedge=None)
         table.attrs["source"] = "trees.gpkg"
         return table
 

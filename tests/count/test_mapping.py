@@ -15,7 +15,8 @@ from uavpipe.flight.camera import Attitude, Camera
 from uavpipe.flight.folder import read_flight
 from uavpipe.flight.photo import Skipped
 from uavpipe.flight.pixels import read_rgb
-from uavpipe.pipeline.mapping import Known, check_inventory, map_flight
+from uavpipe.pipeline.known import Known, check_inventory
+from uavpipe.pipeline.mapping import map_flight
 
 BRIGHTON = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
 

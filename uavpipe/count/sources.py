@@ -68,7 +68,7 @@ class Matched:
     def holds_together(self) -> bool:
         """False if few boxes found a match: the photos share the soil but not the crowns, or the poses are wrong."""
         views = np.append(self.fruit.views, 1)[self.fruit.fruit_of]
-        return len(views) < FEW_BOXES or bool((views > 1).mean() >= LEAST_MATCHED)
+        return not self.surface.seen.is_empty and (len(views) < FEW_BOXES or bool((views > 1).mean() >= LEAST_MATCHED))
 
     def scene_of(self, view: View) -> Scene:
         """The group's own crowns before one of its views."""

@@ -63,7 +63,7 @@ def tree_table(trees: gpd.GeoDataFrame, tally: Tally, fruit: pd.DataFrame, class
         return trees.tree_id.map(rows.tree_id.value_counts()).fillna(0).astype("Int64").where(has_count)
 
     names = dict.fromkeys([*classes, *sorted(fruit["class"].unique())])
-    return trees[["tree_id", "block", "geometry"]].assign(
+    return trees[["tree_id", "block", "hedge", "geometry"]].assign(
         exclude=trees.exclude.astype("Int64"),
         fruit_count=counts(fruit),
         method=tally.trees.method.astype("string").where(has_count),

@@ -1,23 +1,22 @@
 """`uavpipe run`: from a flight to fruit counts for each tree."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from uavpipe.count.anchors import read_anchors
 from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
-from uavpipe.flight.folder import Flight
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.detection import DetectionStage
-from uavpipe.pipeline.intake import default_out, take_in
+from uavpipe.pipeline.intake import default_out
+from uavpipe.pipeline.known import read_inputs
 from uavpipe.pipeline.label_files import import_detections
-from uavpipe.pipeline.mapping import Known, check_inventory, map_flight
+from uavpipe.pipeline.mapping import map_flight
 from uavpipe.pipeline.outcome import Outcome, counted
 from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.trust import describe_model
@@ -25,8 +24,6 @@ from uavpipe.pipeline.work import ClusterWork
 from uavpipe.publish.result import read_record, write_result
 from uavpipe.settings import RunSettings, settle
 from uavpipe.storage import claiming
-from uavpipe.survey.imported import import_poses
-from uavpipe.survey.inventory import read_trees
 from uavpipe.weights import find_model
 
 
@@ -46,7 +43,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
     _check_crs(settings.crs)
     with ExitStack() as held, Cluster(settings) as cluster:
         with record.timing("reading"):
-            flown, known, notes = _read_inputs(folder, out, settings)
+            flown, known, notes = read_inputs(folder, out, settings)
         held.enter_context(claiming(out))
         cache = Cache(out / "cache")
         with record.timing("detecting"):
@@ -79,28 +76,6 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
         out=out,
         geopackage=published.geopackage,
     )
-
-
-def _read_inputs(folder: Path, out: Path, settings: RunSettings) -> tuple[Flight, Known, list[str]]:
-    """All that can be checked before the long stages is checked here."""
-    inventory = None
-    if settings.trees:
-        inventory = read_trees(
-            settings.trees,
-            crs=settings.trees_crs,
-            encoding=settings.encoding,
-            row_length_m=settings.row_length_m,
-            row_width_m=settings.row_width_m,
-        )
-    flown, notes = take_in(folder, out)
-    notes += flown.notes
-    if imported := import_poses(settings.poses, flown.photos) if settings.poses else None:
-        flown, notes = replace(flown, photos=list(imported.photos)), notes + list(imported.notes)
-    anchors = {}
-    if inventory is not None:
-        check_inventory(flown.photos, inventory)
-        anchors = read_anchors(settings.anchor, {photo.name for photo in flown.photos}, set(inventory.tree_id))
-    return flown, Known(inventory, anchors, imported, None, settings.fruit_mm), notes
 
 
 def _check_crs(name: str | None) -> None:

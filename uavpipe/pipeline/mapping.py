@@ -14,16 +14,15 @@ from uavpipe.boxes import Boxes
 from uavpipe.count.anchors import anchored
 from uavpipe.count.layers import Layers
 from uavpipe.count.photo_table import Posed, photo_table
-from uavpipe.count.sources import Matched, Unmatched, count_unmatched
+from uavpipe.count.sources import SOLVED_ERROR_M, Matched, Unmatched, count_unmatched
 from uavpipe.count.tables import detection_table, footprint_table, fruit_tables, in_crs, tree_table
 from uavpipe.count.tally import combine
-from uavpipe.errors import InputError
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import map_notes
-from uavpipe.survey.canopy import measure_surface, overlapped
+from uavpipe.pipeline.known import Known
+from uavpipe.survey.canopy import Heights, measure_surface, overlapped, trees_in
 from uavpipe.survey.frame import Frame, Placement, Shot, place
-from uavpipe.survey.group import group_of_views
-from uavpipe.survey.imported import Imported
+from uavpipe.survey.group import Group, group_of_views
 from uavpipe.survey.looks import Looks, look_at
 from uavpipe.survey.orchard import settle_orchard
 from uavpipe.survey.parallax import reversed_yaws
@@ -32,19 +31,7 @@ from uavpipe.survey.ranges import Scale, make_views
 from uavpipe.survey.views import View
 from uavpipe.survey.work import Work
 
-MAX_TREE_DISTANCE_M = 100.0  # from the nearest photo, plus its height: beyond this no tree of the map can be in view
 TURNED = "its yaw tag is 180 degrees from what its pixels show, so the photo was turned round"
-
-
-@dataclass(frozen=True, eq=False)
-class Known:
-    """What the user gave beside the photos."""
-
-    inventory: gpd.GeoDataFrame | None = None
-    anchors: Mapping[str, str] = field(default_factory=dict)  # the tree in the middle of a photo, by photo name
-    imported: Imported | None = None
-    heights: None = None
-    fruit_mm: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +41,6 @@ class _Loose:
     views: list[View] = field(default_factory=list)
     looks: Looks = field(default_factory=Looks)
     scale: Scale | None = None
-
-
-def check_inventory(photos: list[Photo], inventory: gpd.GeoDataFrame) -> None:
-    """Raise InputError if the tree map lies nowhere near the photos. Photos without positions pass."""
-    placement = place(photos)
-    if placement.frame is None:
-        return
-    cameras = shapely.points([position[:2] for position in placement.positions_m.values()])
-    trees = inventory.geometry.to_crs(placement.frame.crs).to_numpy()
-    nearest_m = shapely.STRtree(cameras).query_nearest(trees, return_distance=True)[1].min(initial=np.inf)
-    if nearest_m > MAX_TREE_DISTANCE_M + max(0.0, *(photo.height_m or 0.0 for photo in photos)):
-        raise InputError(
-            f"{inventory.attrs.get('source', 'the tree map')}: its nearest tree is {nearest_m / 1000:,.1f} km from the "
-            "photos; check that it is this orchard's map, that its CRS is right, and that x and y are not swapped"
-        )
 
 
 def map_flight(
@@ -92,7 +64,7 @@ def map_flight(
     poses = solve_poses(photos, placement, known.imported.cameras(frame) if known.imported and frame else {}, work)
     inventory = known.inventory.to_crs(frame.crs) if frame and known.inventory is not None else None
     matched = [
-        Matched.of(part, measure_surface(part, work, known.heights), boxes, placement.batteries, work)
+        Matched.of(part, measure_surface(part, work, known.heights, frame), boxes, placement.batteries, work)
         for part in filter(None, map(overlapped, poses.bundles))
     ]
     matched = [source for source in matched if source.holds_together]
@@ -106,9 +78,11 @@ def map_flight(
     trees, fruit, footprints, detections = nothing, nothing, nothing, detection_table(boxes, classes)
     if matched or unmatched:
         groups = anchored([*matched, *unmatched], known.anchors)
+        if frame and known.heights and unmatched and inventory is None:
+            groups.insert(len(matched), _crowns_in(known.heights, frame, unmatched, work))
         orchard = settle_orchard(groups, inventory)
         tallies = [source.count(boxes, orchard, number) for number, source in enumerate(matched)]
-        tallies += count_unmatched(dict(enumerate(unmatched, len(matched))), boxes, orchard)
+        tallies += count_unmatched(dict(enumerate(unmatched, len(groups) - len(unmatched))), boxes, orchard)
         spare = {view.shot.photo.name for view in loose.views} - {name for u in unmatched for name in u.group.cameras}
         tally = combine(tallies, len(orchard.trees))
         fruit, detections = fruit_tables(tally, orchard.trees.tree_id, detections, spare)
@@ -118,6 +92,10 @@ def map_flight(
         footprints = footprint_table([*moved, *loose.views])
         notes += map_notes.on_counts(trees, detections, loose.scale if unmatched else None)
         notes += map_notes.on_fits(orchard, groups)
+        if known.heights and not all(source.surface.supplied for source in matched):
+            notes.append(
+                f"{known.heights.path.name} does not match the heights that the photos show, and was not used."
+            )
     reasons = poses.reasons | unreadable | dict.fromkeys(turned, TURNED)
     layers = Layers(
         trees, fruit, photo_table(photos, skipped, boxes, placement, posed, reasons), footprints, detections
@@ -142,7 +120,7 @@ def _loose_views(
     if np.isfinite(diameters_m).any():
         fruit_mm = 1000 * float(np.nanmedian(diameters_m))
     looks = look_at(shots, boxes, partial(work.map, "Outlining crowns"))
-    drawn = np.empty(0, object) if inventory is None else inventory.geometry.to_numpy()
+    drawn = np.empty(0, object) if inventory is None else inventory.geometry[inventory.hedge.isna()].to_numpy()
     views, scale = make_views(shots, boxes, looks, drawn, fruit_mm)
     return _Loose(views, looks, scale)
 
@@ -160,6 +138,14 @@ def _unmatched(
     useful = [view for view, is_spare in zip(views, spare, strict=True) if not is_spare]
     batteries = {n: list(own) for n, own in groupby(useful, lambda view: placement.batteries[view.shot.photo.name])}
     return [Unmatched(own, group_of_views(own, battery=number)) for number, own in batteries.items()]
+
+
+def _crowns_in(heights: Heights, frame: Frame, unmatched: Sequence[Unmatched], work: Work) -> Group:
+    """The raster's trees below the loose views, as a group without photos, on which those are then laid."""
+    area = shapely.union_all([view.reach() for source in unmatched for view in source.views])
+    found = trees_in(heights, frame, area, work)
+    seen = area.intersection(heights.outline(frame))
+    return Group({}, found.geometry.to_numpy(), found.height_m.to_numpy(), seen, rtk=True, error_m=SOLVED_ERROR_M)
 
 
 def _shots(poses: Poses) -> list[Shot]:

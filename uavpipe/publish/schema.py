@@ -49,6 +49,7 @@ SCHEMA = {
             "height_m": Field(REAL, "Height of the tree, in metres"),
             "mean_diameter_mm": Field(REAL, "Mean diameter of the tree's fruit, in millimetres"),
             "fallen_fruit": Field(INTEGER, "Fruit seen twice or more on the ground under it. Not in fruit_count"),
+            "hedge": Field(TEXT, "For a length of a hedge or bed, the id of its row line"),
             "exclude": Field(INTEGER, "1 for a tree that is not the crop. Set it here, and give this file to --trees"),
         },
     ),

@@ -10,15 +10,13 @@ import shapely
 
 from uavpipe.errors import InputError
 from uavpipe.flight.camera import Floats
-from uavpipe.survey.alignment import snap
-from uavpipe.survey.crowns import Geometries, centres, find_glimpses, radii, trimmed, without_overlaps
+from uavpipe.survey.crowns import Geometries, centres, radii, trimmed, without_overlaps
 from uavpipe.survey.fitting.on_each_other import Stand, lay_on_each_other
 from uavpipe.survey.fitting.on_map import Placed, lay_on_map
 from uavpipe.survey.fitting.shift import Fit, Indices
 from uavpipe.survey.group import Group, group_of_views
 from uavpipe.survey.numbering import FOUND, UNSURE, generated_ids, row_order
 from uavpipe.survey.outlines import completed, crowns_for_points, share_out
-from uavpipe.survey.views import View
 
 __all__ = ["Fit", "Group", "Orchard", "group_of_views", "settle_orchard"]
 
@@ -115,27 +113,3 @@ def _claims(groups: Sequence[Group], fits: Sequence[Fit], trees: gpd.GeoDataFram
         near = np.unique(index.query(group.extent, "dwithin", CLAIM_M + np.hypot(*fit.offset_m))[1])
         claims.append(near[is_crop[near] & (from_map[near] == (has_map and not fit.ambiguous))])
     return claims
-
-
-@dataclass(frozen=True, eq=False)
-class ViewedOrchard:
-    """An orchard of one group of loose views, with the views laid onto it."""
-
-    trees: gpd.GeoDataFrame
-    others: Geometries
-    views: list[View]
-    fit: Fit | None
-
-
-def orchard_from_photos(views: Sequence[View]) -> ViewedOrchard:
-    return orchard_from_map(views, None)
-
-
-def orchard_from_map(views: Sequence[View], inventory: gpd.GeoDataFrame | None) -> ViewedOrchard:
-    orchard = settle_orchard([group_of_views(views)], inventory)
-    trees, fit = orchard.trees[["tree_id", "block", "height_m", "geometry"]], orchard.fits[0]
-    trees = trees if inventory is None else trees[: len(inventory)]
-    crowns = trees.geometry.to_numpy()
-    moved = snap([view.shifted(fit.shift_m(view.aim_m)[0]) for view in views], crowns)
-    others = np.append(orchard.others, find_glimpses(moved, np.append(crowns, orchard.others)))
-    return ViewedOrchard(trees, others, moved, None if inventory is None else fit)

@@ -6,20 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from uavpipe.count.stereo.odds import FEW, Odds
+from uavpipe.count.stereo.corrections import steadied, weighed
+from uavpipe.count.stereo.odds import Odds
 from uavpipe.count.stereo.rays import Rays, Rows
 from uavpipe.count.stereo.search import gather, partners, propose, times_framed
 from uavpipe.count.stereo.tracks import Tracks, best_of_each
 from uavpipe.flight.camera import Floats
 
 SURE = 6.0  # log odds
-DOUBTFUL = -2.0  # about evens: the odds take every box left over as stray, and some of those are fruit yet to be found
-# Partners of each photo, and the log odds that a track needs, in each round.
-ROUNDS = ((2, SURE), (6, SURE), (40, 2.0), (40, -1.0), (40, DOUBTFUL))
+# Partners of each photo, and the log odds that a track needs, in each round but the last.
+ROUNDS = ((2, SURE), (6, SURE), (40, 2.0))
+HOPELESS = -6.0  # log odds
+DECOY_DIAMETERS = 3.0  # a ray that is moved this far meets others only by chance, and is still in the same crowd
 TRIAL_PAIRS = 3000  # proposals from which the tolerances are first measured
 TRIALS, SETTLED = 5, 0.15  # that is repeated until the tolerance changes by less than this share
 PAIRS_AT_ONCE = 30_000  # proposals, to bound memory
-SWAY_NEIGHBOURS = 6  # fruit around a box in its photo, which share its branch and its camera's error
 TWIN_DIAMETERS = 5.0  # two tracks this close are tried as one
 
 
@@ -28,15 +29,37 @@ def match(rays: Rays, own: NDArray[np.bool_]) -> tuple[Tracks, Floats]:
     odds = _first_odds(rays)
     tracks = Tracks(rays, np.empty(0, np.intp), np.empty(0, np.intp))
     for count, needed in ROUNDS:
-        free = np.setdiff1d(np.arange(len(rays)), tracks.ray)
-        proposals = propose(tracks.rays, free, partners(tracks.rays, count), odds)
-        tracks = Tracks.join([tracks, _choose(_grown(proposals, free, odds), odds, needed)])
+        pairs = partners(tracks.rays, count)
+        tracks = Tracks.join([tracks, _search(tracks.rays, _free(tracks), pairs, odds, needed)])
         if needed == SURE:
-            tracks = _steadied(tracks)
-        tracks = _reshuffled(_merged(tracks, odds), odds)
-        tracks = tracks.only(_log_odds(tracks, odds) > DOUBTFUL)
+            tracks = steadied(tracks)
+        tracks = weighed(_reshuffled(_merged(tracks, odds), odds))
+        tracks = tracks.only(_log_odds(tracks, odds) > 0)
         odds = odds.with_fruit_of(tracks, own)
+    tracks = _merged(Tracks.join([tracks, _doubtful(tracks.rays, _free(tracks), pairs, odds)]), odds)
     return tracks, _log_odds(tracks, odds)
+
+
+def _free(tracks: Tracks) -> Rows:
+    return np.setdiff1d(np.arange(len(tracks.rays)), tracks.ray)
+
+
+def _search(rays: Rays, free: Rows, pairs: list[Rows], odds: Odds, needed: float) -> Tracks:
+    return _choose(_grown(propose(rays, free, pairs, odds), free, odds, min(needed, 0)), odds, needed)
+
+
+def _doubtful(rays: Rays, free: Rows, pairs: list[Rows], odds: Odds) -> Tracks:
+    """The last tracks, down to the odds at which half are ghosts. Rays moved at random show where that is."""
+    steps = np.cross(rays.direction, np.random.default_rng(0).normal(size=(len(rays), 3)))
+    moved = rays.direction + steps * (DECOY_DIAMETERS * rays.size_rad / np.linalg.norm(steps, axis=1))[:, None]
+    decoys = replace(rays, direction=moved / np.linalg.norm(moved, axis=1, keepdims=True))
+    found, ghosts = (_search(each, free, pairs, odds, HOPELESS) for each in (rays, decoys))
+    merits, levels = _log_odds(found, odds), np.linspace(SURE, HOPELESS, 49)[:, None]
+    # Both kinds compete for the rays, so that a decoy has the same chance as a ghost.
+    both = np.append(merits, _log_odds(ghosts, odds))
+    votes = np.where(np.arange(len(both)) < len(found), 1, -2) * _unbeaten(Tracks.join([found, ghosts]), both)
+    gains = (both > levels) @ votes
+    return found.only(merits > levels[gains.argmax()])
 
 
 def _first_odds(rays: Rays) -> Odds:
@@ -44,7 +67,7 @@ def _first_odds(rays: Rays) -> Odds:
     for _ in range(TRIALS):
         proposals = propose(rays, every, pairs, odds)
         sample = proposals.only(np.arange(len(proposals)) % (len(proposals) // TRIAL_PAIRS + 1) == 0)
-        before, odds = odds, odds.with_errors_of(_choose(_grown(sample, every, odds), odds, 0.0))
+        before, odds = odds, odds.with_errors_of(_choose(_grown(sample, every, odds, 0.0), odds, 0.0))
         if abs(np.log(odds.miss_m / before.miss_m)) < SETTLED:
             break
     return odds
@@ -54,7 +77,7 @@ def _log_odds(tracks: Tracks, odds: Odds) -> Floats:
     return odds.of_tracks(tracks, times_framed(tracks.rays, tracks.points_m))
 
 
-def _grown(proposals: Tracks, free: Rows, odds: Odds) -> Tracks:
+def _grown(proposals: Tracks, free: Rows, odds: Odds, needed: float) -> Tracks:
     """Each proposal with the best ray of every photo. Twice, since two rays alone place a point poorly."""
     parts = []
     for start in range(0, len(proposals) + 1, PAIRS_AT_ONCE):
@@ -63,7 +86,7 @@ def _grown(proposals: Tracks, free: Rows, odds: Odds) -> Tracks:
             track, ray, merits = gather(tracks, free, odds)
             best = best_of_each(_slots(tracks.rays, track, ray), merits)
             tracks = _distinct(Tracks.of(tracks.rays, track[best], ray[best]))
-        parts.append(tracks.only(_log_odds(tracks, odds) > DOUBTFUL))
+        parts.append(tracks.only(_log_odds(tracks, odds) > needed))
     return Tracks.join(parts)
 
 
@@ -85,12 +108,16 @@ def _choose(rivals: Tracks, odds: Odds, needed: float) -> Tracks:
     while len(rivals):
         merits = _log_odds(rivals, odds)
         rivals, merits = rivals.only(merits > needed), merits[merits > needed]
-        rank = np.argsort(np.argsort(merits, kind="stable")).astype(np.float64)
-        won = rivals.sum(best_of_each(rivals.ray, rank[rivals.track]).astype(np.float64)) == rivals.views
-        chosen.append(rivals.only(won))
+        chosen.append(rivals.only(_unbeaten(rivals, merits)))
         taken[chosen[-1].ray] = True
         rivals = rivals.where(~taken[rivals.ray])
     return Tracks.join(chosen)
+
+
+def _unbeaten(rivals: Tracks, merits: Floats) -> NDArray[np.bool_]:
+    """The tracks that are the best for every one of their rays."""
+    rank = np.argsort(np.argsort(merits, kind="stable")).astype(np.float64)
+    return np.asarray(rivals.sum(best_of_each(rivals.ray, rank[rivals.track]).astype(np.float64)) == rivals.views)
 
 
 def _reshuffled(tracks: Tracks, odds: Odds) -> Tracks:
@@ -122,27 +149,3 @@ def _merged(tracks: Tracks, odds: Odds) -> Tracks:
     numbers = np.arange(len(tracks))
     numbers[twins[best, 1]] = twins[best, 0]
     return Tracks.of(tracks.rays, numbers[tracks.track], tracks.ray)
-
-
-def _steadied(tracks: Tracks) -> Tracks:
-    """The same tracks, with every ray turned by what its neighbours in the photo miss their fruit by.
-
-    That takes out the sway of whole branches, and what is left of the camera's error.
-    """
-    rays, turns = tracks.rays, np.zeros((len(tracks.rays), 3))
-    matched = np.zeros(len(rays), bool)
-    matched[tracks.ray], turns[tracks.ray] = True, tracks.misses_m / tracks.ranges_m[:, None]
-    around = np.zeros((len(rays), 3, SWAY_NEIGHBOURS + 1))  # nearest first, then the whole photo's mean
-    for rows in rays.by_photo(np.arange(len(rays))):
-        if len(known := rows[matched[rows]]) > SWAY_NEIGHBOURS:
-            nearest = known[KDTree(rays.direction[known]).query(rays.direction[rows], SWAY_NEIGHBOURS + 1)[1]]
-            others = np.where(matched[rows, None], nearest[:, 1:], nearest[:, :-1])
-            around[rows, :, :-1] = turns[others].transpose(0, 2, 1)
-            around[rows, :, -1] = (turns[known].sum(axis=0) - turns[rows]) / (len(known) - matched[rows, None])
-    if len(tracks) < FEW:
-        return tracks
-    # Each ray is left out of its own neighbours, so the weights are 0 where errors have nothing in common.
-    weights = np.linalg.lstsq(around[matched].reshape(-1, SWAY_NEIGHBOURS + 1), turns[matched].ravel())[0]
-    directions = rays.direction + around @ weights
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return replace(tracks, rays=replace(rays, direction=directions))

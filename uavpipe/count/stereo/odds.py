@@ -18,11 +18,13 @@ GATE = 4.0  # in deviations: a box that is farther off, in place or size, is ano
 # Before any track is known. Lengths are in fruit diameters, and sizes are logarithms.
 FIRST_MISS, FIRST_SIZE_ERROR, FIRST_SPREAD, FIRST_DENSITY, FIRST_STRAY = 0.25, 0.15, 0.4, 0.002, 0.5
 LEAST_MISS, LEAST_SIZE_ERROR, LEAST_SPREAD, LEAST_STRAY = 0.04, 0.04, 0.1, 0.02  # even labels are no better
+WIDE = 0.9  # the quantile of the misses that sets the tolerance: by the median, fruit on swaying tips would be lost
 FEW = 10  # tracks, below which they teach nothing
 # The share of the photos that frame a fruit in which it is found, as a beta distribution: most are often hidden.
 FOUND_SHARE = (0.9, 1.6)
 CLUSTER = 8  # known fruit around a point that tell how densely fruit hangs there
 SCORE_BINS = 8
+SELDOM_SEEN = 0.15  # share of the fruit
 DEPTH_SHARES = np.array([0.005, 0.02, 0.06, 0.15, 0.3, 0.5, 0.7, 0.85, 0.94, 0.98, 0.995])  # edges of its histogram
 ANY_DEPTH = 0.05  # the least weight of a depth in the canopy, whose surface is here and there wrong
 # A gap in the leaves is open over about this angle. So a fruit seen twice is this much likelier to be seen from one
@@ -32,7 +34,7 @@ GAP_RAD, ONE_SIDE, FAR_APART = np.radians(25.0), 2.0, 0.3
 
 @dataclass(frozen=True, eq=False)
 class Odds:
-    miss_m: float  # deviation of a square box's ray from its fruit, on each axis
+    miss_m: float  # deviation of a good box's ray from its fruit, on each axis
     size_error: float  # deviation of the logarithm of a box's size
     log_diameter: float  # of the usual fruit, in metres
     spread: float  # deviation of that logarithm between fruit
@@ -52,13 +54,12 @@ class Odds:
         if len(tracks) < FEW:
             return self
         views = tracks.views[tracks.track]
-        # A point takes three of its rays' 2k degrees of freedom, and a diameter one of their k.
-        misses_m = np.linalg.norm(tracks.misses_m, axis=1) / tracks.looseness * np.sqrt(2 * views / (2 * views - 3))
+        misses_m = tracks.errors_m / tracks.looseness
         errors = (tracks.log_sizes - tracks.log_diameters[tracks.track]) * np.sqrt(views / (views - 1))
         usual = float(np.median(tracks.log_diameters))
         return replace(
             self,
-            miss_m=max(float(np.median(misses_m) / np.sqrt(np.log(4))), LEAST_MISS * np.exp(usual)),
+            miss_m=max(float(np.quantile(misses_m, WIDE) / np.sqrt(-2 * np.log(1 - WIDE))), LEAST_MISS * np.exp(usual)),
             size_error=max(_deviation(errors / tracks.looseness), LEAST_SIZE_ERROR),
             log_diameter=usual,
             spread=max(_deviation(tracks.log_diameters - usual), LEAST_SPREAD),
@@ -73,9 +74,11 @@ class Odds:
         left[tracks.ray] = False
         share = max(left.sum() / max(own.sum(), 1), LEAST_STRAY)
         bins = np.searchsorted(np.quantile(rays.score, np.linspace(0, 1, SCORE_BINS + 1)[1:-1] ** 2), rays.score)
-        of_left, of_fruit = (np.bincount(bins[rows], minlength=SCORE_BINS) for rows in (left, tracks.ray))
+        # The tracks in doubt have few views, and such fruit is often half hidden and scores low.
+        seldom = tracks.ray[tracks.views[tracks.track] <= np.quantile(tracks.views, SELDOM_SEEN)]
+        of_left, of_fruit = (np.bincount(bins[rows], minlength=SCORE_BINS) for rows in (left, seldom))
         of_all = (of_left + of_fruit + 1) / (of_left + of_fruit + 1).sum()
-        ratios = (of_left + FEW * of_all) / (left.sum() + FEW) / ((of_fruit + FEW * of_all) / (len(tracks.ray) + FEW))
+        ratios = (of_left + FEW * of_all) / (left.sum() + FEW) / ((of_fruit + FEW * of_all) / (len(seldom) + FEW))
         stray = np.log(share * ratios[bins]) + _log_box_density(rays)
         depths_m = _depths_m(tracks)[np.isfinite(_depths_m(tracks))]
         edges_m = np.quantile(depths_m, DEPTH_SHARES) if len(depths_m) > FEW * len(DEPTH_SHARES) else None

@@ -16,6 +16,7 @@ from uavpipe.survey.canopy import Surface
 
 Rows = NDArray[np.intp]
 
+OBLONG_MISS = 1.5  # a box half as wide as it is long is 1 + 1.5 / 2 times as far from its fruit's middle
 NEIGHBOURS = 8  # boxes around a box that tell how crowded the picture is there, and how near the canopy
 # In the photo's own ranges: rays are followed from the first to the second, in steps of 2%.
 STEPS = np.geomspace(0.25, 3.0, 126)
@@ -33,7 +34,7 @@ class Rays:
     photo: Rows  # index into `cameras`
     direction: Floats  # N by 3, unit
     size_rad: Floats  # of the longer side: a half-hidden fruit still shows its diameter there
-    squareness: Floats  # the shorter side over the longer
+    looseness: Floats  # its error in place and size, against that of a good box
     score: Floats
     crowding: Floats  # boxes a steradian around it
     entry_m: Floats  # the range at which it meets the canopy or the ground; NaN if it meets neither
@@ -77,7 +78,7 @@ def cast_rays(cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Float
         np.repeat(np.arange(len(cameras)), [len(fruit) for fruit in boxes]),
         np.vstack(directions),
         sides_rad.max(axis=1),
-        sides_rad.min(axis=1) / sides_rad.max(axis=1),
+        1 + OBLONG_MISS * (1 - sides_rad.min(axis=1) / sides_rad.max(axis=1)),
         np.concatenate([fruit.score for fruit in boxes]).astype(np.float64),
         crowding,
         entry_m,

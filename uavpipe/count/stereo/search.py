@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from uavpipe.count.stereo.odds import GATE, Odds
 from uavpipe.count.stereo.rays import Rays, Rows
-from uavpipe.count.stereo.tracks import Tracks, looseness
+from uavpipe.count.stereo.tracks import Tracks
 from uavpipe.flight.camera import Floats
 
 LEAST_PARALLAX_RAD = np.radians(1.0)  # photos from one spot cannot place a fruit
@@ -53,8 +53,8 @@ def _meeting(rays: Rays, own: Rows, theirs: Rows, odds: Odds) -> Rows:
     planes = np.cross(steps_m, rays.direction[theirs])
     planes /= np.linalg.norm(planes, axis=1, keepdims=True).clip(1e-9)
     off_plane = np.abs(rays.direction[own] @ planes.T)
-    widest_m = PAIR_GATE * odds.miss_m * np.sqrt(2) * looseness(rays.squareness[own].clip(max=0.8))
-    mine, other = np.nonzero(off_plane < (widest_m / rays.near_m[own])[:, None])
+    widest_m = PAIR_GATE * odds.miss_m * np.hypot(rays.looseness[own, None], rays.looseness[theirs])
+    mine, other = np.nonzero(off_plane < widest_m / rays.near_m[own, None])
     a, b = own[mine], theirs[other]
     cosine = (rays.direction[a] * rays.direction[b]).sum(axis=1)
     sine2 = (1 - cosine**2).clip(1e-12)
@@ -63,7 +63,7 @@ def _meeting(rays: Rays, own: Rows, theirs: Rows, odds: Odds) -> Rows:
     fits = (range_a > rays.near_m[a]) & (range_a < rays.far_m[a]) & (sine2 > LEAST_PARALLAX_RAD**2)
     fits &= (range_b > rays.near_m[b]) & (range_b < rays.far_m[b])
     a, b, range_a, range_b, off = a[fits], b[fits], range_a[fits], range_b[fits], off_plane[mine, other][fits]
-    gate = PAIR_GATE * np.hypot(looseness(rays.squareness[a]), looseness(rays.squareness[b]))
+    gate = PAIR_GATE * np.hypot(rays.looseness[a], rays.looseness[b])
     size_a, size_b = np.log(range_a * rays.size_rad[a]), np.log(range_b * rays.size_rad[b])
     fits = np.hypot(off * range_a / odds.miss_m, (size_a - size_b) / odds.size_error) < gate
     fits &= np.abs(size_a - odds.log_diameter) < np.log(MAX_SIZE_RATIO)
@@ -74,7 +74,7 @@ def gather(tracks: Tracks, free: Rows, odds: Odds) -> tuple[Rows, Rows, Floats]:
     """The `free` rays that pass close to each track's point: the track, the ray and the log odds of each such pair."""
     rays = tracks.rays
     rows_of, found = rays.by_photo(free), [np.empty((2, 0), np.intp)]
-    widest_m = GATE * odds.miss_m * np.quantile(looseness(rays.squareness), 0.9)
+    widest_m = GATE * odds.miss_m * np.quantile(rays.looseness, 0.9)
     for photo, framed, offsets_m in frame_points(rays, tracks.points_m):
         if len(own := rows_of[photo]) and len(framed):
             ranges_m = np.linalg.norm(offsets_m, axis=1, keepdims=True)
@@ -86,7 +86,7 @@ def gather(tracks: Tracks, free: Rows, odds: Odds) -> tuple[Rows, Rows, Floats]:
     offsets_m = tracks.points_m[track] - rays.positions_m[rays.photo[ray]]
     ranges_m = np.linalg.norm(offsets_m, axis=1)
     misses_m = np.linalg.norm(offsets_m - rays.direction[ray] * ranges_m[:, None], axis=1)
-    errors, loose = np.log(ranges_m * rays.size_rad[ray]) - tracks.log_diameters[track], looseness(rays.squareness[ray])
+    errors, loose = np.log(ranges_m * rays.size_rad[ray]) - tracks.log_diameters[track], rays.looseness[ray]
     merits = odds.of_sightings(ray, ranges_m, misses_m, errors, loose)
     close = (misses_m < GATE * odds.miss_m * loose) & (merits > 0)
     return track[close], ray[close], merits[close]

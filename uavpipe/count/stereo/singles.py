@@ -20,10 +20,12 @@ SAME_BOUGH = 8.0  # diameters: a fruit hangs as far away as one that is this clo
 HIDDEN_SIZE = 0.75  # of the smallest fruit: a box that would be smaller still is of something farther away
 WELL_FRAMED = 4  # photos that frame a place, from which the numbers of views foretell the fruit seen once
 FEW_VIEWS = 5  # fruit with more is in plain view, and says nothing of fruit seen once
+STEEPEST_FALL = (
+    0.45  # logits for each e-fold of views: beyond it, real scores would be taken to be as low as false ones
+)
 TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
 LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
 TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
-TREND_WEIGHT = 0.4  # of the lower estimate, in their geometric mean
 GOOD_SHARE = 0.4  # of the fruit's scores, the best: false boxes seldom reach them
 ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
 
@@ -74,7 +76,7 @@ def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Row
 
     The number with good scores tells how many boxes are real. That is too many fruit, since some were seen twice and
     not matched. Where many photos frame a place, the trend of fruit seen 8, 7... 3 times foretells those seen less.
-    That is too few, since the trend steepens. The estimate lies between.
+    That is too few, since the trend steepens. The estimate is their geometric mean.
     """
     result = np.ones(len(scores))
     if not len(fruit_scores):
@@ -85,7 +87,7 @@ def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Row
         real = _real(scores[rows], like)
         foretold = _foretold(fruit_views) if well else np.inf
         if _real(scores[rows], fruit_scores) < ALL_GOOD * rows.sum() or real > TREND_SLACK * foretold:
-            result[rows] = _spread(real * min(foretold / max(real, 1), 1) ** TREND_WEIGHT, scores[rows], like)
+            result[rows] = _spread(np.sqrt(real * min(foretold, real)), scores[rows], like)
     return result
 
 
@@ -101,7 +103,7 @@ def _scores_if_seen_once(scores: Floats, views: Rows) -> Floats:
     if few.sum() < LEAST_TREND or np.ptp(views[few]) == 0 or np.ptp(scores) == 0:
         return scores
     logits, log_views = logit(scores[few].clip(0.01, 0.99)), np.log(views[few])
-    slope = max(np.polyfit(log_views, logits, 1)[0], 0)
+    slope = np.clip(np.polyfit(log_views, logits, 1)[0], 0, STEEPEST_FALL)
     return np.asarray(expit(logits - slope * log_views))
 
 
@@ -112,7 +114,8 @@ def _foretold(sighting_views: Rows) -> float:
         return np.inf
     trend = np.polynomial.Polynomial.fit(TREND_VIEWS, np.log(fruit.clip(0.5)), 1, w=np.sqrt(fruit))
     twice = sightings[2] / 2
-    return float(max(np.exp(trend(1)) + max(np.exp(trend(2)) - twice, 0), twice))
+    # Where most fruit is in plain view the numbers have a hump, and no line follows them.
+    return float(max(min(np.exp(trend(1)) + max(np.exp(trend(2)) - twice, 0), 2 * fruit[0]), twice))
 
 
 def _spread(total: float, scores: Floats, like: Floats) -> Floats:

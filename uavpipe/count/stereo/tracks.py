@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from uavpipe.count.stereo.rays import Rays, Rows
 from uavpipe.flight.camera import Floats
 
-OBLONG_MISS = 1.5  # a box half as wide as it is long is 1 + 1.5 / 2 times as far from its fruit's middle
-OBLONG_POWER = 4  # a box's say in the diameter is its squareness to this power: a square one is likely whole
+SIZE_POWER = 4  # a box's say in the diameter falls with its looseness to this power: a loose one is likely cut short
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +61,11 @@ class Tracks:
 
     @cached_property
     def looseness(self) -> Floats:
-        """M: each sighting's error, against that of a square box."""
-        return looseness(self.rays.squareness[self.ray])
+        return self.rays.looseness[self.ray]
 
     @cached_property
     def firmness(self) -> Floats:
-        """T by 3 by 3: the inverse covariance of each point, were a square box good to a metre."""
+        """T by 3 by 3: the inverse covariance of each point, were a good box good to a metre."""
         along, weights = self.rays.direction[self.ray].T, self.looseness**-2
         outer = np.array([[self.sum(weights * along[a] * along[b]) for a in range(3)] for b in range(3)]).T
         return np.asarray(self.sum(weights)[:, None, None] * (1 + 1e-9) * np.eye(3) - outer)
@@ -94,18 +92,20 @@ class Tracks:
         return self.points_m[self.track] - self.rays.at(self.ranges_m, self.ray)
 
     @cached_property
+    def errors_m(self) -> Floats:
+        """M: each miss, enlarged for the three of its rays' 2k degrees of freedom that a point takes."""
+        views = self.views[self.track]
+        return np.asarray(np.linalg.norm(self.misses_m, axis=1) * np.sqrt(2 * views / (2 * views - 3)))
+
+    @cached_property
     def log_sizes(self) -> Floats:
         """M: of the diameter in metres that each box implies."""
         return np.asarray(np.log(self.ranges_m * self.rays.size_rad[self.ray]))
 
     @cached_property
     def log_diameters(self) -> Floats:
-        weights = self.rays.squareness[self.ray] ** OBLONG_POWER
+        weights = self.looseness**-SIZE_POWER
         return self.sum(weights * self.log_sizes) / self.sum(weights)
-
-
-def looseness(squareness: Floats) -> Floats:
-    return 1 + OBLONG_MISS * (1 - squareness)
 
 
 def best_of_each(groups: Rows, merits: Floats) -> NDArray[np.bool_]:
