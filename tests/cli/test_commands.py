@@ -42,8 +42,10 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
     monkeypatch.setitem(vars(uavpipe), function, spy)
     monkeypatch.chdir(tmp_path)
     words = {"device": "cpu", "split": "val", "optimizer": "sgd", "pattern": "grid", "gps": "consumer"}
+    words |= {"anchor": "a.jpg=T1"}
     for name, field in kind.model_fields.items():
         needed = {"out": "there"} if "out" in kind.model_fields and name != "out" else {}
+        needed |= {"trees": "map.gpkg"} if name in ("anchor", "row_length_m", "row_width_m") else {}
         for value in [words[name]] if name in words else [True] if field.annotation is bool else [0.3, 3, 50, 200]:
             try:
                 expected = settle(kind, None, needed | {name: str(value)})
@@ -53,7 +55,7 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
         assert getattr(expected, name) != field.default
         (tmp_path / "config.yaml").write_text(f"{name}: {value}\n")
         for options in ([flag(name)] if value is True else [flag(name), str(value)], ["--config", "config.yaml"]):
-            done = CliRunner().invoke(main, [command, "x", *options, *(["--out", "there"] if needed else [])])
+            done = CliRunner().invoke(main, [command, "x", *options, *(f"{flag(k)}={v}" for k, v in needed.items())])
             assert (done.exit_code, settled.pop()) == (0, expected)
 
 

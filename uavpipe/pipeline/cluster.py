@@ -35,6 +35,8 @@ LOCAL_CONFIG = {
     "distributed.worker.profile.enabled": False,
     "distributed.admin.tick.limit": "1h",
 }
+# The features of a few dozen close-ups, sent to be matched, pass the 10 MB at which Dask would warn the user.
+LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1GB"}
 # Ctrl-C reaches every process of the terminal. The parent stops the workers, so they need not each print a traceback.
 IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 CRASHED = "it stopped its worker twice, through a fault in the file or lack of memory; check it, or use fewer --workers"
@@ -116,6 +118,7 @@ class Cluster:
     def _client(self) -> Client:
         address = self._settings.scheduler
         client: Client
+        self._stack.enter_context(dask.config.set(LARGE_TASKS))
         if not address:
             self._stack.enter_context(_local_turn)
             with _stops_deferred():

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from uavpipe.count.photo_table import Posed
 from uavpipe.count.tally import BEST_VIEW, TRIANGULATED, Verdict
 from uavpipe.pipeline.outcome import counted
 from uavpipe.survey.frame import Placement
 from uavpipe.survey.group import Group
 from uavpipe.survey.orchard import Orchard
-from uavpipe.survey.poses import Poses
 from uavpipe.survey.ranges import Scale
 
 WHOLE_COVERAGE = 0.8  # one close photo from straight above gives 0.85 to 1
@@ -21,9 +21,8 @@ ANCHORS_SHOWN = 3
 
 
 def on_poses(
-    poses: Poses,
     placement: Placement,
-    posed: Collection[str],
+    posed: Mapping[str, Posed],
     turned: Collection[str],
     unreadable: Mapping[str, str],
     any_matched: bool,
@@ -31,8 +30,8 @@ def on_poses(
     lead = "Left off the map" if posed else "There is no map, only counts per photo"
     reasons = Counter(reason for name, reason in placement.reasons.items() if name not in posed)
     notes = [f"{lead}: {counted(count, 'photo')} with {reason}." for reason, count in reasons.items()]
-    if any_matched and poses.loose:
-        notes.append(f"Placed by the tags alone: {counted(len(poses.loose), 'photo')} with too little overlap.")
+    if any_matched and (loose := sum(pose.source == "tags" for pose in posed.values())):
+        notes.append(f"Placed by the tags alone: {counted(loose, 'photo')} with too little overlap.")
     if turned:
         notes.append(f"Turned {counted(len(turned), 'photo')} round: the pixels show that the yaw tag is reversed.")
     if unreadable:

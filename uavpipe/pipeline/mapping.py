@@ -12,6 +12,7 @@ from pyproj import CRS
 
 from uavpipe.boxes import Boxes
 from uavpipe.count.anchors import anchored
+from uavpipe.count.bundles import match_bundles
 from uavpipe.count.layers import Layers
 from uavpipe.count.photo_table import Posed, photo_table
 from uavpipe.count.sources import SOLVED_ERROR_M, Matched, Unmatched, count_unmatched
@@ -20,8 +21,8 @@ from uavpipe.count.tally import combine
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import map_notes
 from uavpipe.pipeline.known import Known
-from uavpipe.survey.canopy import Heights, measure_surface, overlapped, trees_in
-from uavpipe.survey.frame import Frame, Placement, Shot, place
+from uavpipe.survey.canopy import Heights, measure_surface, trees_in
+from uavpipe.survey.frame import Frame, Placement, place
 from uavpipe.survey.group import Group, group_of_views
 from uavpipe.survey.looks import Looks, look_at
 from uavpipe.survey.orchard import settle_orchard
@@ -63,17 +64,14 @@ def map_flight(
     frame = placement.frame
     poses = solve_poses(photos, placement, known.imported.cameras(frame) if known.imported and frame else {}, work)
     inventory = known.inventory.to_crs(frame.crs) if frame and known.inventory is not None else None
-    matched = [
-        Matched.of(part, measure_surface(part, work, known.heights, frame), boxes, placement.batteries, work)
-        for part in filter(None, map(overlapped, poses.bundles))
-    ]
-    matched = [source for source in matched if source.holds_together]
+    measure = partial(measure_surface, work=work, heights=known.heights, frame=frame)
+    matched = match_bundles(poses, boxes, placement.batteries, measure, work)
     loose = _loose_views(poses, matched, placement, boxes, inventory, known.fruit_mm, work)
     unmatched = _unmatched(loose.views, matched, placement, boxes)
-    posed = _posed(poses, loose, known)
+    posed = _posed(poses, matched, loose, known)
     turned = poses.turned | reversed_yaws(loose.looks.ties)
     unreadable = poses.unreadable | loose.looks.unreadable
-    notes = map_notes.on_poses(poses, placement, posed, turned, unreadable, bool(matched))
+    notes = map_notes.on_poses(placement, posed, turned, unreadable, bool(matched))
     nothing = gpd.GeoDataFrame(geometry=[])
     trees, fruit, footprints, detections = nothing, nothing, nothing, detection_table(boxes, classes)
     if matched or unmatched:
@@ -96,7 +94,8 @@ def map_flight(
             notes.append(
                 f"{known.heights.path.name} does not match the heights that the photos show, and was not used."
             )
-    reasons = poses.reasons | unreadable | dict.fromkeys(turned, TURNED)
+    unsolved = {name: why for name, why in poses.reasons.items() if name not in posed or posed[name].source == "tags"}
+    reasons = unsolved | unreadable | dict.fromkeys(turned, TURNED)
     layers = Layers(
         trees, fruit, photo_table(photos, skipped, boxes, placement, posed, reasons), footprints, detections
     )
@@ -113,7 +112,7 @@ def _loose_views(
     work: Work,
 ) -> _Loose:
     taken = {name for source in matched for name in source.group.cameras}
-    by_name = {shot.photo.name: shot for shot in _shots(poses) if shot.photo.name not in taken}
+    by_name = {shot.photo.name: shot for shot in poses.shots if shot.photo.name not in taken}
     if not (shots := [by_name[name] for name in placement.batteries if name in by_name]):
         return _Loose()
     diameters_m = np.concatenate([np.empty(0), *(source.fruit.diameters_m for source in matched)])
@@ -148,13 +147,10 @@ def _crowns_in(heights: Heights, frame: Frame, unmatched: Sequence[Unmatched], w
     return Group({}, found.geometry.to_numpy(), found.height_m.to_numpy(), seen, rtk=True, error_m=SOLVED_ERROR_M)
 
 
-def _shots(poses: Poses) -> list[Shot]:
-    return [*(shot for bundle in poses.bundles for shot in bundle.shots), *poses.loose]
-
-
-def _posed(poses: Poses, loose: _Loose, known: Known) -> dict[str, Posed]:
-    imported, tagged = known.imported.names if known.imported else set(), {shot.photo.name for shot in poses.loose}
-    cameras = {shot.photo.name: shot.camera for shot in [*_shots(poses), *(view.shot for view in loose.views)]}
+def _posed(poses: Poses, matched: Sequence[Matched], loose: _Loose, known: Known) -> dict[str, Posed]:
+    imported = known.imported.names if known.imported else set()
+    tagged = {shot.photo.name for shot in poses.loose} - {name for source in matched for name in source.group.cameras}
+    cameras = {shot.photo.name: shot.camera for shot in [*poses.shots, *(view.shot for view in loose.views)]}
     return {
         name: Posed(camera, "imported" if name in imported else "tags" if name in tagged else "refined")
         for name, camera in cameras.items()

@@ -26,6 +26,7 @@ class Fruit:
     diameters_m: Floats  # NaN for a lone box, whose range is not measured
     views: Rows
     chance: Floats  # 1 for a fruit seen twice or more
+    framed: Rows  # for a lone box, the photos that have its place in the picture
     fallen: NDArray[np.bool_]
     fruit_of: Rows  # for each box of each photo in turn; -1 for one that meets nothing
     miss_m: float  # the median distance of a ray from its fruit; NaN if none was matched
@@ -37,7 +38,7 @@ def locate_fruit(
     """`boxes` and `ranges_m`, each photo's usual distance from what it shows, go with `cameras`."""
     if not any(map(len, boxes)):
         none = np.empty(0, np.intp)
-        return Fruit(np.empty((0, 3)), np.empty(0), none, np.empty(0), none > 0, none, np.nan)
+        return Fruit(np.empty((0, 3)), np.empty(0), none, np.empty(0), none, none > 0, none, np.nan)
     rays = cast_rays(cameras, boxes, ranges_m, surface)
     matches = match_in_patches(rays, work)
     left = place_leftovers(rays, matches)
@@ -55,4 +56,5 @@ def locate_fruit(
     chance = (views > 1).astype(np.float64)
     chance[fruit_of[hanging]] = chances(rays.score[hanging], left.framed[hanging], rays.score[tracked], track_views)
     diameters_m = np.append(matches.diameters_m, np.full(len(lone), np.nan))
-    return Fruit(points_m, diameters_m, views, chance, fallen, fruit_of, matches.miss_m)
+    framed = np.append(views[: len(matches.points_m)], left.framed[lone])
+    return Fruit(points_m, diameters_m, views, chance, framed, fallen, fruit_of, matches.miss_m)

@@ -22,7 +22,7 @@ NEIGHBOURS = 8  # boxes around a box that tell how crowded the picture is there,
 STEPS = np.geomspace(0.25, 3.0, 126)
 NEAR_SHARE = 0.8  # of the range at which the rays around enter the canopy: shoots stand out of it
 FAR_SHARE = 2.0  # of the same: fruit shows through gaps from the far side of a crown
-BACKGROUND_SHARE = 3.0  # of that again, for a box that is small enough
+BACKGROUND_RANGES = 5.0  # the farthest that a small box is looked for
 BELOW_GROUND = 1.08  # of the range to the ground, which is not known exactly
 
 
@@ -69,25 +69,26 @@ def cast_rays(cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Float
     directions = [camera.pixel_to_ray(fruit.centre_xy) for camera, fruit in zip(cameras, boxes, strict=True)]
     places = np.hstack([_place(*photo, surface) for photo in zip(cameras, directions, ranges_m, strict=True)])
     crowding, entry_m, near_m, far_m, ground_m = places
-    sides_rad = _sides_rad(cameras, boxes)
+    short_rad, size_rad = np.sort(sides_rad(cameras, boxes)).T
     # A small box may be of a tree behind the one that its ray meets first.
-    by_size_m = np.median(np.fmin(entry_m, far_m) * sides_rad.max(axis=1)) / sides_rad.max(axis=1)
-    far_m = np.fmin(np.clip(FAR_SHARE * by_size_m, far_m, BACKGROUND_SHARE * far_m), BELOW_GROUND * ground_m)
+    by_size_m = np.median(np.fmin(entry_m, far_m) * size_rad) / size_rad
+    photo = np.repeat(np.arange(len(cameras)), [len(fruit) for fruit in boxes])
+    far_m = np.maximum(far_m, np.minimum(FAR_SHARE * by_size_m, BACKGROUND_RANGES * ranges_m[photo]))
     return Rays(
         cameras,
-        np.repeat(np.arange(len(cameras)), [len(fruit) for fruit in boxes]),
+        photo,
         np.vstack(directions),
-        sides_rad.max(axis=1),
-        1 + OBLONG_MISS * (1 - sides_rad.min(axis=1) / sides_rad.max(axis=1)),
+        size_rad,
+        1 + OBLONG_MISS * (1 - short_rad / size_rad),
         np.concatenate([fruit.score for fruit in boxes]).astype(np.float64),
         crowding,
         entry_m,
         near_m,
-        far_m,
+        np.fmin(far_m, BELOW_GROUND * ground_m),
     )
 
 
-def _sides_rad(cameras: Sequence[Camera], boxes: Sequence[Boxes]) -> Floats:
+def sides_rad(cameras: Sequence[Camera], boxes: Sequence[Boxes]) -> Floats:
     """N by 2: the angle across a ball that each side of its box implies.
 
     Towards the edge of a wide picture a ball is drawn out, by up to a third. Some detectors' boxes follow that and

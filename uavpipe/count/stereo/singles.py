@@ -26,6 +26,7 @@ STEEPEST_FALL = (
 TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
 LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
 TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
+MOST_LONE = 1.5  # on one tree, for each fruit seen two or three times; it is usually 0.4 to 1
 GOOD_SHARE = 0.4  # of the fruit's scores, the best: false boxes seldom reach them
 ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
 
@@ -63,7 +64,8 @@ def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
     if len(matches.diameters_m):
         least_m, usual_m = np.quantile(matches.diameters_m, [0.02, 0.5])
         behind = ~matched & (ranges_m * rays.size_rad < HIDDEN_SIZE * least_m)
-        ranges_m[behind] = np.minimum(usual_m / rays.size_rad, rays.far_m)[behind]
+        by_size_m = usual_m / rays.size_rad
+        ranges_m[behind] = np.where(by_size_m < rays.far_m, by_size_m, np.nan)[behind]
     placed = np.flatnonzero((fruit_of < 0) & np.isfinite(ranges_m))
     framed = np.zeros(len(rays), np.intp)
     for _, rows, _ in frame_points(rays, rays.at(ranges_m[placed], placed)):
@@ -128,6 +130,16 @@ def _spread(total: float, scores: Floats, like: Floats) -> Floats:
     for _ in range(10 if len(scores) else 0):  # what is cut off above 1 goes to the others
         weights = np.minimum(weights * total / max(weights.sum(), 1e-9), 1)
     return np.asarray(weights)
+
+
+def capped(chance: Floats, views: Rows, framed: Rows, tree: Rows) -> Floats:
+    """The chances, lowered on a tree whose lone boxes are out of all proportion to its fruit seen two or three times.
+
+    All its fruit is then seen often, or it has none, and the boxes are of something else.
+    """
+    lone, group = (views == 1) & (framed >= WELL_FRAMED), np.unique(tree, return_inverse=True)[1]
+    most = MOST_LONE * (np.bincount(group, np.isin(views, (2, 3))) + 1)
+    return np.where(lone, chance * (most / np.bincount(group, chance * lone).clip(most))[group], chance)
 
 
 def likeliest(chance: Floats, tree: Rows) -> NDArray[np.bool_]:

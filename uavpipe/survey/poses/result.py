@@ -33,6 +33,11 @@ class Poses:
     )  # photos whose yaw tag is reversed; their shots are the right way round
     unreadable: dict[str, str] = field(default_factory=dict)  # with the reason. They keep a tagged or given pose
 
+    @property
+    def shots(self) -> list[Shot]:
+        """Of every photo that has a pose."""
+        return [*(shot for bundle in self.bundles for shot in bundle.shots), *self.loose]
+
 
 def solve_poses(photos: Sequence[Photo], placement: Placement, given: Mapping[str, Camera], work: Work) -> Poses:
     """Refine the poses of `photos` from their pixels. `given` cameras, in the placement's frame, are not changed."""
