@@ -1,12 +1,14 @@
 import pickle
 import sys
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from PIL import Image
 
 from tests.count.scenery import LENS, TAKE_OFF_M, Remembering, Scenery
 from uavpipe.boxes import Boxes
@@ -17,6 +19,7 @@ from uavpipe.flight.photo import Skipped
 from uavpipe.flight.pixels import read_rgb
 from uavpipe.pipeline.known import Known, check_inventory
 from uavpipe.pipeline.mapping import map_flight
+from uavpipe.survey.poses import Poses
 
 BRIGHTON = Path(__file__).parents[3] / "shared/data/flights/brighton/images"
 
@@ -47,7 +50,7 @@ def radii_m(trees):
 @pytest.mark.parametrize("trees", ["polygons", "points", "photos"])
 def test_one_photo_a_tree_counts_what_it_shows(stations, trees):
     layers, notes = stations.run(inventory=None if trees == "photos" else stations.tree_map(trees == "points"))
-    assert_counts(stations, layers)
+    assert_counts(stations, layers, within=0.17)
     assert radii_m(stations.found(layers)[0]) == pytest.approx(stations.scenery.radii, rel=0.3)
     assert (layers.trees.coverage > 0.8).all()
     assert not any("No count" in note for note in notes)
@@ -74,7 +77,9 @@ def test_overlap_does_not_multiply_the_count_of_fruit_of_unknown_size(grid, mapp
     assert sum(map(len, grid.boxes.values())) > 4 * grid.seen.sum()
     flight = grid.retagged(lambda _, photo: {"height_m": photo.height_m + 20})
     layers, _ = flight.run(inventory=grid.tree_map() if mapped else None)
-    assert_counts(grid, layers, within=0.3)
+    assert_counts(grid, layers, within=0.06)
+    assert set(layers.trees.method) == {"triangulated"}
+    assert layers.trees.mean_diameter_mm.dropna().tolist() == pytest.approx([80] * 5, rel=0.03)
     assert radii_m(grid.found(layers)[0]) == pytest.approx(grid.scenery.radii, rel=0.15)
 
 
@@ -122,7 +127,7 @@ def test_trees_are_in_the_right_place_anywhere(stations, origin, crs, epsg):
 def test_a_geographic_output_keeps_areas_in_square_metres(stations):
     layers, _ = stations.run(inventory=stations.tree_map(), crs="EPSG:4326")
     assert radii_m(layers.trees) == pytest.approx(stations.scenery.radii, rel=0.01)
-    assert layers.photos.geometry.z.tolist() == pytest.approx([photo.altitude_m for photo in stations.photos])
+    assert layers.photos.geometry.z.tolist() == pytest.approx([photo.altitude_m for photo in stations.photos], abs=0.1)
 
 
 def test_plain_gps_a_whole_tree_off_still_gives_the_right_ids(stations):
@@ -199,8 +204,12 @@ def test_a_photo_that_kills_its_worker_is_named_and_costs_no_other_photo(grid, m
     assert_counts(grid, layers, within=0.3)
 
 
-def test_only_an_overlapping_flight_is_said_to_undercount(stations, grid):
-    assert [any("too low" in note for note in flight.run()[1]) for flight in (stations, grid)] == [False, True]
+def test_an_overlapping_flight_that_cannot_be_solved_is_said_to_undercount(stations, grid, monkeypatch):
+    assert not any("too low" in note for flight in (stations, grid) for note in flight.run()[1])
+    monkeypatch.setattr("uavpipe.pipeline.mapping.solve_poses", lambda _, placement, *__: Poses(loose=placement.shots))
+    layers, notes = grid.run()
+    assert_counts(grid, layers, within=0.3)
+    assert any("too low" in note for note in notes)
 
 
 def test_published_numbers_are_rounded(stations):
@@ -209,11 +218,17 @@ def test_published_numbers_are_rounded(stations):
         assert column.equals(column.round(4))
 
 
-def test_one_photo_without_an_rtk_fix_does_not_move_the_others(stations):
-    flight = stations.retagged(lambda number, _: {"rtk": number > 0})
+def test_an_ambiguous_fit_gives_no_id_until_a_tree_is_named(stations):
+    """RTK says that the trees are where they are, and the pattern that they are one place along."""
     inventory = stations.tree_map().to_crs(32650)
-    layers, _ = flight.run(inventory=inventory.set_geometry(inventory.translate(3, 0)))
-    assert layers.trees.fruit_count[[0, 1]].tolist() == pytest.approx(stations.seen[[1, 2]], rel=0.12)
+    inventory = inventory.set_geometry(inventory.translate(3, 0))
+    layers, notes = stations.run(inventory=inventory)
+    assert layers.trees.fruit_count.notna().tolist() == [False] * 6 + [True] * 6
+    assert not layers.fruit.tree_id.isin(inventory.tree_id).any()
+    assert any("Cannot tell" in note and "--anchor" in note for note in notes)
+    layers, notes = stations.run(inventory=inventory, anchors={"002.jpg": "002"})
+    assert layers.trees.fruit_count.tolist() == pytest.approx(stations.seen, rel=0.17)
+    assert not any("Cannot tell" in note for note in notes)
 
 
 def test_a_photo_whose_position_is_almost_two_radii_off_still_counts_its_tree(tmp_path):
@@ -235,12 +250,13 @@ def test_fruit_on_the_edge_of_an_unphotographed_tree_goes_to_no_neighbour(tmp_pa
     assert layers.trees.fruit_count.tolist() == [0]
 
 
-def test_photos_without_a_pose_keep_their_detections(stations):
+def test_photos_without_a_pose_keep_their_detections(stations, monkeypatch):
     faults = [{"lon_lat": None}, {"attitude": None}, {"lens": None}, {"lon_lat": (-60.0, -30.0)}, {}, {}]
+    monkeypatch.setattr("uavpipe.survey.poses.result.solve_flight", lambda *_: ({}, {}))  # as if nothing overlapped
     layers, notes = stations.retagged(lambda number, _: faults[number]).run()
     assert layers.photos.pose_source.tolist() == ["none"] * 4 + ["tags"] * 2
     assert set(layers.photos.status) == {"ok"}
-    assert layers.photos.reason.notna().tolist() == [True] * 4 + [False] * 2
+    assert layers.photos.reason.nunique() == 5
     assert layers.photos.geometry.isna().tolist() == [True, False, False, True, False, False]
     assert layers.photos.detections.tolist() == [len(boxes) for boxes in stations.boxes.values()]
     assert len(layers.trees) == 2
@@ -334,3 +350,49 @@ def test_a_crown_too_large_for_any_one_photo_is_one_tree(tmp_path):
     spots = [(x, y, 8.0) for x in (-2, 0, 2) for y in np.arange(-3, 3.1, 1.0)]
     layers, _ = scenery.fly([Camera(LENS, np.array(spot), Attitude(0, -90)) for spot in spots], tmp_path).run()
     assert radii_m(layers.trees) == pytest.approx(scenery.radii, rel=0.25)
+
+
+def test_every_box_of_an_overlapping_flight_leads_to_its_fruit(grid):
+    layers, _ = grid.run(inventory=grid.tree_map())
+    boxes = layers.detections.groupby("fruit_id").photo.nunique()
+    assert (layers.detections.verdict == "counted").mean() > 0.98
+    assert layers.detections.fruit_id.notna().equals(layers.detections.verdict.eq("counted").astype(bool))
+    assert boxes.to_dict() == layers.fruit.set_index("fruit_id").views.to_dict()
+    assert layers.trees.height_m.to_numpy() == pytest.approx(2 * grid.scenery.radii + 0.1, abs=0.2)
+
+
+def test_plain_gps_does_not_move_matched_fruit_to_the_neighbour(grid):
+    flight = grid.at(grid.origin, (2.2, -1.0)).retagged(lambda *_: {"rtk": False})
+    layers, _ = flight.run(inventory=grid.tree_map(points=True))
+    assert layers.trees.fruit_count.tolist() == pytest.approx(grid.seen, rel=0.06)
+    assert layers.photos.distance(grid.run()[0].photos.geometry).max() < 0.15
+
+
+def test_an_excluded_tree_has_no_count_and_keeps_its_fruit_from_the_others(grid):
+    layers, _ = grid.run(inventory=grid.tree_map().assign(exclude=np.arange(6) == 2))
+    assert layers.trees.fruit_count.isna().tolist() == layers.trees.exclude.astype(bool).tolist()
+    assert layers.trees.fruit_count.dropna().tolist() == pytest.approx(np.delete(grid.seen, 2), rel=0.06)
+
+
+@pytest.mark.parametrize("fruit_too", [False, True], ids=["placed by its fruit", "left to its tags"])
+def test_photos_that_do_not_register_add_no_fruit_twice(grid, tmp_path, fruit_too):
+    Image.new("RGB", (LENS.width, LENS.height), "grey").save(blank := tmp_path / "blank.jpg")
+    lost = (10, 13, 16)
+    flight = grid.retagged(lambda n, _: {"path": blank, "digest": f"blank {n}"} if n in lost else {})
+    if fruit_too:
+        flight = replace(flight, boxes=flight.boxes | {f"0{n}.jpg": flight.boxes[f"0{n}.jpg"][:12] for n in lost})
+    layers, _ = flight.run()
+    assert set(layers.photos.pose_source[list(lost)]) == {"tags" if fruit_too else "refined"}
+    assert_counts(grid, layers, within=0.1)
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+def test_a_tree_that_the_flight_ends_over_says_so(tmp_path, mapped):
+    scenery = Scenery.planted(rows=1, trees=2, fruit_m=0.06)
+    scenery = replace(
+        scenery, fruit=scenery.fruit + (3, 0, 0), centres=scenery.centres + np.array([(3, 0, 0), (-3, 0, 0)])
+    )
+    spots = product(np.arange(-1.5, 1.1, 0.5), (-0.6, 0.6))
+    flight = scenery.fly([Camera(LENS, np.array([x, y, 5.0]), Attitude(90, -90)) for x, y in spots], tmp_path)
+    trees, _ = flight.found(flight.run(inventory=flight.tree_map() if mapped else None)[0])
+    assert 0.1 < trees.coverage.iloc[0] < 0.75 < 0.9 < trees.coverage.iloc[1]

@@ -10,7 +10,8 @@ from scipy.spatial import KDTree
 from uavpipe.boxes import Boxes
 from uavpipe.count.stereo import patches
 from uavpipe.count.stereo.fruit import locate_fruit
-from uavpipe.count.stereo.singles import chances, likeliest
+from uavpipe.count.stereo.resection import Sought, resect
+from uavpipe.count.stereo.singles import capped, chances, likeliest
 from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Attitude, Camera, Lens
 from uavpipe.survey.work import InProcess
@@ -147,7 +148,7 @@ def test_false_boxes_alone_make_little_fruit():
     flight, rng = sight(), np.random.default_rng(0)
     corners = [rng.uniform((300, 300), (1700, 1200), (8, 2)) for _ in flight.cameras]
     flight.boxes = [Boxes.of(np.hstack([xy, xy + 12]), 0.4) for xy in corners]
-    assert (flight.locate().views > 1).sum() <= 6
+    assert (flight.locate().views > 1).sum() < 0.1 * 8 * len(corners)
 
 
 @pytest.mark.parametrize("boxes", [0, 1])
@@ -176,3 +177,21 @@ def test_lone_labels_are_all_kept():
 def test_a_tree_keeps_as_many_lone_boxes_as_their_chances_add_up_to():
     chance, tree = np.array([0.4, 0.45, 0.3, 0.1, 0.2, 0.9, 0.9]), np.array([3, 3, 3, 1, 1, -1, -1])
     assert likeliest(chance, tree).tolist() == [False, True, False, False, False, True, True]
+
+
+def test_a_barren_tree_is_not_given_its_share_of_the_lone_boxes():
+    views, tree = np.array([1] * 20 + [2] * 20 + [1] * 20), np.repeat([0, 0, 1], 20)
+    chance = capped(np.where(views == 1, 0.5, 1), views, np.full(60, 9), tree)
+    assert np.bincount(tree, chance).tolist() == pytest.approx([30, 1.5])
+
+
+@pytest.mark.parametrize("same_tree", [True, False])
+def test_a_photo_is_placed_by_its_fruit_and_only_by_its_own(same_tree):
+    flight, other = sight(false=0.2), sight(0 if same_tree else 1)
+    true = flight.cameras[7]
+    attitude = Attitude(true.attitude.yaw_deg + 2, true.attitude.pitch_deg + 1)
+    rough = Camera(LENS, true.position_m + np.array([0.8, -0.5, 0.3]), attitude)
+    found = resect(Sought(rough, flight.boxes[7], 1.5, other.fruit_m, other.diameters_m, 0.003))
+    assert (found is not None) == same_tree
+    if found:
+        assert np.abs(found[0].world_to_pixel(found[1]) - true.world_to_pixel(found[1])).max() < 1.5

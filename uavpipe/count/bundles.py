@@ -44,7 +44,7 @@ def match_bundles(
             shots = sorted([*bundle.shots, *added.shots], key=lambda shot: order[shot.photo.name])
             bundle = Bundle(shots, bundle.ties_m | added.ties_m)
             source = Matched.of(bundle, measure(bundle), boxes, batteries, work)
-        if source.holds_together:
+        if source.holds_together(boxes):
             matched.append(source)
             others = {name: shot for name, shot in others.items() if name not in source.group.cameras}
     return matched

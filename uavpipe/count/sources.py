@@ -29,7 +29,8 @@ from uavpipe.survey.work import Work
 
 SOLVED_ERROR_M = 0.1  # of the middle of a crown that was found in heights
 LEAST_MATCHED = 0.45  # share of the boxes; photos that show each crown three times or more match 0.75 to 0.95
-FEW_BOXES = 100  # fewer may all be false, over trees that bear nothing
+GOOD_SCORE = 0.65  # over a light crop, most boxes below this may be false, and match nothing
+FEW_BOXES = 60  # fewer may all be false, over trees that bear nothing
 LEAST_HEIGHT_M = 0.5  # of a camera above the ground, for its footprint
 
 
@@ -64,10 +65,10 @@ class Matched:
         )
         return cls(views, surface, fruit, group)
 
-    @property
-    def holds_together(self) -> bool:
-        """False if few boxes found a match: the photos share the soil but not the crowns, or the poses are wrong."""
-        views = np.append(self.fruit.views, 1)[self.fruit.fruit_of]
+    def holds_together(self, boxes: Mapping[str, Boxes]) -> bool:
+        """False if few good boxes found a match: the photos share the soil but not the crowns, or poses are wrong."""
+        scores = Boxes.join(boxes[name] for name in self.group.cameras if name in boxes).score
+        views = np.append(self.fruit.views, 1)[self.fruit.fruit_of[scores >= GOOD_SCORE]]
         return not self.surface.seen.is_empty and (len(views) < FEW_BOXES or bool((views > 1).mean() >= LEAST_MATCHED))
 
     def scene_of(self, view: View) -> Scene:

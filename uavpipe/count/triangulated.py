@@ -24,7 +24,7 @@ RIM_M, RIM_RADII = 0.15, 0.3
 _HALF_ANGLES = np.linspace(0, 3, 16)
 CUT_SHARES = np.sin(_HALF_ANGLES) / (np.sin(_HALF_ANGLES) + np.pi - _HALF_ANGLES)
 LEFT_SHARES = 1 - (_HALF_ANGLES - np.sin(2 * _HALF_ANGLES) / 2) / np.pi
-EDGE_M = 0.1  # an outline this near the edge of the survey was cut by it
+EDGE_M = 0.2  # an outline this near the edge of the survey was cut by it
 
 
 def count_triangulated(

@@ -50,7 +50,8 @@ def foliage_mask(image_rgb: NDArray[np.uint8], fruit: Boxes, widest_px: float) -
     roughness = np.maximum(roughness, _blur(roughness, 6))
     red, green, blue = _blur(_cells(image), 1).transpose(2, 0, 1)
     is_green = 2 * green - red - blue > MIN_GREENNESS * (red + green + blue + 3 * DARK_LEVEL)
-    threshold = np.clip(threshold_otsu(roughness), *ROUGHNESS_RANGE)
+    # Rounded, since the rounding noise of a blank picture is too narrow for a histogram.
+    threshold = np.clip(threshold_otsu(roughness.round(4)), *ROUGHNESS_RANGE)
     mask = (is_green & (roughness > threshold)) | _among_fruit(fruit, roughness.shape)
     gap_cells = int(min(mask.size / 100, (widest_px / CELL_PX / 4) ** 2))  # in a crown, not between trees
     mask = remove_small_holes(_blur(mask.astype(np.float32), 1.5) > 0.5, max_size=gap_cells)

@@ -12,6 +12,7 @@ MIN_TIES = 10  # matches of a link that must fit the solved cameras
 MIN_TIE_SHARE = 0.4
 MIN_PARALLAX_RAD = np.radians(1.0)
 MAX_TAG_SIGMAS = 5.0  # farther from its tags, a photo has a false tag or shows a place that only looks alike
+MAX_LAG_M = 1.0  # even an RTK fix can be this far from where the shutter opened
 # Standard deviations. A bundle whose tags give its size or its vertical less well has no place on the map.
 MAX_SCALE_ERROR = 0.15
 MAX_TILT_ERROR_RAD = np.radians(5.0)
@@ -47,10 +48,14 @@ def in_stereo(model: Model, tracks: Tracks) -> Mask:
 
 
 def on_the_map(model: Model, rows: Ints) -> bool:
-    """Whether the tags of a bundle's photos give it a place, a size and a vertical."""
+    """Whether the tags of a bundle's photos bear it out, and give it a place, a size and a vertical."""
     priors = model.priors.take(rows)
     located = np.flatnonzero(priors.located)
     if not len(located):
+        return False
+    sigmas_m = priors.position_sigma_m[located]
+    misses_m = np.linalg.norm(model.tag_terms()[0].misses[rows[located]], axis=1) * sigmas_m
+    if (misses_m > np.maximum(MAX_TAG_SIGMAS * sigmas_m, MAX_LAG_M)).mean() > 0.5:
         return False
     offsets_m = model.positions_m[rows[located]] - model.positions_m[rows[located]].mean(axis=0)
     hold, spread = 0.0, offsets_m.T @ offsets_m

@@ -16,7 +16,7 @@ from uavpipe.survey.poses.priors import Ints, Mask, Priors, groups
 from uavpipe.survey.poses.solving import pose_bundles, pose_patch
 from uavpipe.survey.work import Arrays, Key, Work
 
-FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 3, 3, 3  # raise one when its results would change
+FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 1, 1, 1  # raise one when its results would change
 NO_FEATURES: Arrays = {"spots": np.empty(0)}  # of a photo that was lost during the run
 PHOTOS_A_TASK = 8  # whose pairs are matched together: more would share more features, and fewer share out better
 PATCH_PHOTOS = 120  # a patch also solves its photos' partners outside it, about a third as many again
