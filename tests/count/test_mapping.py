@@ -390,7 +390,7 @@ def test_photos_that_do_not_register_add_no_fruit_twice(grid, tmp_path, fruit_to
 def test_a_tree_that_the_flight_ends_over_says_so(tmp_path, mapped):
     scenery = Scenery.planted(rows=1, trees=2, fruit_m=0.06)
     scenery = replace(
-        scenery, fruit=scenery.fruit + (3, 0, 0), centres=scenery.centres + np.array([(3, 0, 0), (-3, 0, 0)])
+        scenery, fruit=np.add(scenery.fruit, (3, 0, 0)), centres=scenery.centres + np.array([(3, 0, 0), (-3, 0, 0)])
     )
     spots = product(np.arange(-1.5, 1.1, 0.5), (-0.6, 0.6))
     flight = scenery.fly([Camera(LENS, np.array([x, y, 5.0]), Attitude(90, -90)) for x, y in spots], tmp_path)

@@ -9,9 +9,10 @@ from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
 from uavpipe.count.stereo import patches
+from uavpipe.count.stereo.credible import by_tree, likeliest
 from uavpipe.count.stereo.fruit import locate_fruit
 from uavpipe.count.stereo.resection import Sought, resect
-from uavpipe.count.stereo.singles import capped, chances, likeliest
+from uavpipe.count.stereo.singles import chances
 from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Attitude, Camera, Lens
 from uavpipe.survey.work import InProcess
@@ -181,8 +182,8 @@ def test_a_tree_keeps_as_many_lone_boxes_as_their_chances_add_up_to():
 
 def test_a_barren_tree_is_not_given_its_share_of_the_lone_boxes():
     views, tree = np.array([1] * 20 + [2] * 20 + [1] * 20), np.repeat([0, 0, 1], 20)
-    chance = capped(np.where(views == 1, 0.5, 1), views, np.full(60, 9), tree)
-    assert np.bincount(tree, chance).tolist() == pytest.approx([30, 1.5])
+    chance = by_tree(np.where(views == 1, 0.5, 1), views, np.full(60, 9), tree)
+    assert np.bincount(tree, chance).tolist() == pytest.approx([33.5, 1.2])
 
 
 @pytest.mark.parametrize("same_tree", [True, False])

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from uavpipe.boxes import Boxes
 from uavpipe.count.exposure import Scene, expose
 from uavpipe.count.solids import Solids
+from uavpipe.count.stereo.credible import by_tree, likeliest
 from uavpipe.count.stereo.fruit import Fruit
-from uavpipe.count.stereo.singles import capped, likeliest
 from uavpipe.count.tally import TRIANGULATED, Tally, Verdict
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.crowns import Geometries, centres, radii
@@ -47,7 +47,7 @@ def count_triangulated(
     crown = _crowns_of(fruit.points_m, crowns)
     tree, lone = np.append(trees, -1)[crown], fruit.views == 1
     credible = ~lone
-    credible[lone] = likeliest(capped(fruit.chance, fruit.views, fruit.framed, crown)[lone], crown[lone])
+    credible[lone] = likeliest(by_tree(fruit.chance, fruit.views, fruit.framed, crown)[lone], crown[lone])
     verdict = np.select(
         [fruit.fallen & ~lone, ~credible, tree < 0],
         [Verdict.FALLEN, Verdict.DOUBTFUL, Verdict.NO_TREE],

@@ -127,7 +127,7 @@ def _plain_views(views: Sequence[View], points_m: Floats) -> NDArray[np.intp]:
 def without_overlaps(shapes: Geometries) -> Geometries:
     """Shared ground goes to the earlier outline, and an outline that loses half of itself was the same tree."""
     rests = trimmed(shapes)
-    return rests[~shapely.is_missing(rests)]
+    return np.asarray(rests[~shapely.is_missing(rests)])
 
 
 def trimmed(shapes: Geometries) -> Geometries:

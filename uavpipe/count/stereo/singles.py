@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
 from scipy.stats import rankdata
@@ -26,7 +25,6 @@ STEEPEST_FALL = (
 TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
 LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
 TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
-MOST_LONE = 1.5  # on one tree, for each fruit seen two or three times; it is usually 0.4 to 1
 GOOD_SHARE = 0.4  # of the fruit's scores, the best: false boxes seldom reach them
 ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
 
@@ -130,22 +128,3 @@ def _spread(total: float, scores: Floats, like: Floats) -> Floats:
     for _ in range(10 if len(scores) else 0):  # what is cut off above 1 goes to the others
         weights = np.minimum(weights * total / max(weights.sum(), 1e-9), 1)
     return np.asarray(weights)
-
-
-def capped(chance: Floats, views: Rows, framed: Rows, tree: Rows) -> Floats:
-    """The chances, lowered on a tree whose lone boxes are out of all proportion to its fruit seen two or three times.
-
-    All its fruit is then seen often, or it has none, and the boxes are of something else.
-    """
-    lone, group = (views == 1) & (framed >= WELL_FRAMED), np.unique(tree, return_inverse=True)[1]
-    most = MOST_LONE * (np.bincount(group, np.isin(views, (2, 3))) + 1)
-    return np.where(lone, chance * (most / np.bincount(group, chance * lone).clip(most))[group], chance)
-
-
-def likeliest(chance: Floats, tree: Rows) -> NDArray[np.bool_]:
-    """On each tree, the likeliest boxes, as many as their chances add up to. A threshold would count too few."""
-    order = np.lexsort((-chance, tree))
-    _, starts, group = np.unique(tree[order], return_index=True, return_inverse=True)
-    kept = np.zeros(len(tree), bool)
-    kept[order] = np.arange(len(tree)) - starts[group] < np.rint(np.bincount(group, chance[order]))[group]
-    return kept

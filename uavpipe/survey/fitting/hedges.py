@@ -155,7 +155,7 @@ class HedgeMatching:
     def _scan(self, patch: int, shift_m: Floats, direction: Floats, reach_m: float) -> tuple[Floats, Floats]:
         """Steps along a direction, and how far the patch's foliage is from the middles of rows after each."""
         step_m = STEP * self._rows.width_m
-        steps_m = step_m * np.arange(-round(reach_m / step_m), round(reach_m / step_m) + 1)
+        steps_m = step_m * np.arange(-round(reach_m / step_m), round(reach_m / step_m) + 1, dtype=np.float64)
         return steps_m, self._misses(self._some_m(patch) + shift_m + steps_m[:, None, None] * direction)
 
     def _improve(self, patch: int, shift_m: Floats, reaches_m: Sequence[float]) -> Floats:
@@ -216,10 +216,10 @@ class HedgeMatching:
         units = max(is_seen.sum() * MIDDLE_STEP_M / 2 / UNIT_M, 1.0)
         missing = np.floor(units * is_bare.sum() / max(len(is_bare), 1))
         beyond = (hedges < 0) & self._on_rim & ~shapely.contains_xy(self._mapped, *places_m.T)
-        extra = np.floor(units * np.array([np.mean(hedges < 0), np.mean(beyond)]))
+        extra, outside = np.floor(units * np.array([np.mean(hedges < 0), np.mean(beyond)]))
         shares = np.bincount(hedges[hedges >= 0], minlength=self.hedges.max() + 1)[np.unique(rows.hedges)]
-        left_out = np.count_nonzero(shares <= 0.1 * shares.max())
-        total = evidence.flaws(missing, units) + evidence.unmapped(*extra, units) + evidence.wholeness(left_out)
+        left_out = int((shares <= 0.1 * shares.max()).sum())
+        total = evidence.flaws(missing, units) + evidence.unmapped(extra, outside, units) + evidence.wholeness(left_out)
         return Laying(shifts_m, hedges, total, blur_m=STEP * rows.width_m)
 
     @cached_property

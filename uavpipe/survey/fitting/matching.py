@@ -217,7 +217,7 @@ class Matching:
 
     def _laid(self, shifts_m: Floats) -> Laying:
         trees = self._trees(self._found_m + shifts_m, self._gate_m)
-        return Laying(shifts_m, trees, blur_m=self.noise_m / np.sqrt(max(np.count_nonzero(trees >= 0), 1)))
+        return Laying(shifts_m, trees, blur_m=self.noise_m / np.sqrt(max(int((trees >= 0).sum()), 1)))
 
     def _gaps(self, laying: Laying) -> float:
         """The evidence of crowns without trees and of trees without crowns: gaps, and the ends of rows."""
@@ -235,7 +235,7 @@ class Matching:
         missing = np.delete(shapely.contains_xy(self._well_seen, *back_m.T), held).sum()
         lost = evidence.flaws(missing, len(self._found_m) + missing)
         # A noisy map pairs off more trees in one laying than in the next by luck, the more so the longer the border.
-        trust = 1 / (1 + (self.noise_m / (NOISY_SPACINGS * self._spacing_m)) ** 4 * np.sqrt(len(on) / 10))
+        trust = float(1 / (1 + (self.noise_m / (NOISY_SPACINGS * self._spacing_m)) ** 4 * np.sqrt(len(on) / 10)))
         if self.known.seen is not None:
             extra = extra & shapely.contains_xy(self._well_known, *places_m.T)
             return trust * (lost + evidence.flaws(extra.sum(), len(extra)))
