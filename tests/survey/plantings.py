@@ -12,7 +12,8 @@ import numpy as np
 import shapely
 
 from uavpipe.flight.camera import Attitude, Camera, Lens
-from uavpipe.survey.orchard import Group, settle_orchard
+from uavpipe.survey.group import Group
+from uavpipe.survey.orchard import settle_orchard
 
 LENS = Lens(400, 300, 240.0, (200.0, 150.0))
 TREE_GAP_M, ROW_GAP_M = 2.8, 4.0

@@ -14,11 +14,11 @@ from uavpipe.survey.crowns import Geometries, centres, radii, trimmed, without_o
 from uavpipe.survey.fitting.on_each_other import Stand, lay_on_each_other
 from uavpipe.survey.fitting.on_map import Placed, lay_on_map
 from uavpipe.survey.fitting.shift import Fit, Indices
-from uavpipe.survey.group import Group, group_of_views
+from uavpipe.survey.group import Group
 from uavpipe.survey.numbering import FOUND, UNSURE, generated_ids, row_order
 from uavpipe.survey.outlines import completed, crowns_for_points, share_out
 
-__all__ = ["Fit", "Group", "Orchard", "group_of_views", "settle_orchard"]
+__all__ = ["Fit", "Orchard", "settle_orchard"]
 
 CLAIM_M = 10.0  # a group may count trees this far from what it saw well: a tilted photo shows more than that
 CLEAR_RADII = 0.5  # a crown whose middle is nearer to a mapped outline is a part of that tree

@@ -27,9 +27,10 @@ def share_out(
     parts = {row: (crown, crowns[crown]) for crown, row in enumerate(trees.tolist()) if row >= 0}
     holders, held = index.query(crowns, "contains")
     holders, held = holders[~np.isin(held, trees)], held[~np.isin(held, trees)]
+    least_m = SHARED_SPACINGS * 2 * float(np.median(radii(crowns))) if len(crowns) else 0.0
     for crown in np.unique(holders).tolist():
         rows = ([trees[crown]] if trees[crown] >= 0 else []) + sorted(held[holders == crown].tolist())
-        rows = _well_apart(rows, centres(mapped[rows]), SHARED_SPACINGS * 2 * float(np.median(radii(crowns))))
+        rows = _well_apart(rows, centres(mapped[rows]), least_m)
         points = shapely.multipoints(centres(mapped[rows]))
         cells = shapely.get_parts(shapely.voronoi_polygons(points, extend_to=crowns[crown], ordered=True))
         for row, part in zip(

@@ -16,6 +16,7 @@ from uavpipe.survey.fitting.verdict import choose, expected, shares_error
 from uavpipe.survey.group import Group
 
 FULLER = 1.3  # a crown with this many times the area of an earlier outline shows that the earlier group saw only a part
+AROUND_M = 3 * REACH_M  # what earlier groups saw farther from a group plays no part in laying it, and may be vast
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ def lay_on_each_other(groups: Sequence[Group], fixed: Mapping[int, Fit]) -> list
 
 def _stand(group: Group, fit: Fit, own: Indices | slice) -> Stand:
     seen = shapely.make_valid(fit.moved(np.array([group.seen]))[0])
+    shapely.prepare(seen)
     return Stand(fit, seen, fit.moved(group.crowns[own]), group.sizes_m[own].copy())
 
 
@@ -56,15 +58,18 @@ def _join(group: Group, earlier: list[Stand], prior: Prior) -> Stand:
     rows = np.unique(shapely.STRtree(crowns).query(group.extent, "dwithin", REACH_M)[1])
     if not len(rows) or not len(group.crowns):
         return _stand(group, Fit(prior.centre_m), slice(None))
-    known = Known(crowns[rows], shapely.union_all([stand.seen for stand in earlier]))
+    around = group.hull.buffer(AROUND_M + np.hypot(*prior.centre_m)).envelope
+    known = Known(crowns[rows], shapely.union_all([stand.seen.intersection(around) for stand in earlier]))
     matching = Matching(group, known, prior.centre_m)
     layings = matching.layings([prior.centre_m] if prior.spread_m < BATTERIES_M else [])
     sizes_m = np.vstack([stand.sizes_m for stand in earlier])[rows]
     fit = matching.fit(choose(layings, prior, matching.likeness(layings, sizes_m))[0])
     trees, moved = matching.trees_of(fit), fit.moved(group.crowns)
-    owners = [(stand, row) for stand in earlier for row in range(len(stand.crowns))]
+    starts = np.cumsum([0, *(len(stand.crowns) for stand in earlier)])
+    owners = np.searchsorted(starts, rows, side="right") - 1
     for crown in np.flatnonzero(trees >= 0):
-        stand, row = owners[rows[trees[crown]]]
+        owner = owners[trees[crown]]
+        stand, row = earlier[owner], rows[trees[crown]] - starts[owner]
         if np.isnan(stand.sizes_m[row, 1]):
             stand.sizes_m[row, 1] = group.heights_m[crown]
         was_cut = not stand.seen.contains_properly(stand.crowns[row])

@@ -1,6 +1,6 @@
 """Laying each group on the tree map."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,9 +43,9 @@ def lay_on_map(groups: Sequence[Group], inventory: gpd.GeoDataFrame) -> dict[int
     hedges = np.where(shapely.area(shapes) > 0, pd.factorize(inventory.reindex(columns=["hedge"]).hedge)[0], -1)
     attempts = [_Attempt(group, inventory, index, hedges) for group in groups]
     placed: dict[int, Placed] = {}
-    waiting = deque(sorted(range(len(groups)), key=lambda number: not groups[number].pointed))
+    waiting = OrderedDict.fromkeys(sorted(range(len(groups)), key=lambda number: not groups[number].pointed))
     while waiting:
-        group = groups[number := waiting.popleft()]
+        group = groups[number := waiting.popitem(last=False)[0]]
         near = sorted(hulls.query(group.hull, "dwithin", NEIGHBOUR_M).tolist())
         guides = [(groups[n], placed[n].fit) for n in near if n in placed and placed[n].is_measured]
         if (result := attempts[number].settle(guides, sizes_m)) is None:
@@ -54,7 +54,7 @@ def lay_on_map(groups: Sequence[Group], inventory: gpd.GeoDataFrame) -> dict[int
         # What a settled group measured is evidence for the next, where the map has no sizes of its own.
         rows, found_m = result.trees[result.trees >= 0], group.sizes_m[result.trees >= 0]
         sizes_m[rows] = np.where(np.isnan(sizes_m[rows]), found_m, sizes_m[rows])
-        waiting.extend([n for n in near if n not in placed and n not in waiting])
+        waiting.update((n, None) for n in near if n not in placed)
     return dict(sorted(placed.items()))
 
 

@@ -46,9 +46,10 @@ class Fit:
         """N by 2 places in the group's coordinates to the N by 2 steps to add to them."""
         places_m = np.reshape(places_m, (-1, 2))
         drifts_m, total = np.zeros(places_m.shape), np.full(len(places_m), 0.1)  # far from all knots, the mean holds
-        if len(self.knots):
-            index = KDTree(places_m)
-            for knot in self.knots:
+        if len(self.knots) and len(places_m):
+            index, knots_m = KDTree(places_m), self.knots[:, :2]
+            outside_m = np.maximum(index.mins - knots_m, knots_m - index.maxes).max(axis=1)
+            for knot in self.knots[outside_m <= SMOOTH_M]:
                 near = np.array(index.query_ball_point(knot[:2], SMOOTH_M), int)
                 weights = knot[2] * (1 - ((places_m[near] - knot[:2]) ** 2).sum(axis=1) / SMOOTH_M**2) ** 3
                 drifts_m[near] += np.outer(weights, knot[3:])
