@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from uavpipe.flight.camera import Floats
 from uavpipe.survey.poses.links import Links
 from uavpipe.survey.poses.model import Model
 from uavpipe.survey.poses.pairs import NEXT
@@ -47,14 +48,22 @@ def in_stereo(model: Model, tracks: Tracks) -> Mask:
     return np.asarray(np.maximum.reduceat(apart, tracks.starts)[tracks.point] > MIN_PARALLAX_RAD)
 
 
-def on_the_map(model: Model, rows: Ints) -> bool:
-    """Whether the tags of a bundle's photos bear it out, and give it a place, a size and a vertical."""
+def on_the_map(model: Model, bundle: Ints) -> Mask:
+    """From each photo's label: those in bundles that the tags bear out, and give a place, a size and a vertical."""
+    kept, fix_misses = np.zeros(len(bundle), bool), np.linalg.norm(model.tag_terms()[0].misses, axis=1)
+    for rows in groups(bundle):
+        kept[rows] = len(rows) > 1 and _is_placed(model, rows, fix_misses[rows])
+    return kept
+
+
+def _is_placed(model: Model, rows: Ints, fix_misses: Floats) -> bool:
+    """`fix_misses` go with `rows`, and are in standard deviations."""
     priors = model.priors.take(rows)
     located = np.flatnonzero(priors.located)
     if not len(located):
         return False
     sigmas_m = priors.position_sigma_m[located]
-    misses_m = np.linalg.norm(model.tag_terms()[0].misses[rows[located]], axis=1) * sigmas_m
+    misses_m = fix_misses[located] * sigmas_m
     if (misses_m > np.maximum(MAX_TAG_SIGMAS * sigmas_m, MAX_LAG_M)).mean() > 0.5:
         return False
     offsets_m = model.positions_m[rows[located]] - model.positions_m[rows[located]].mean(axis=0)

@@ -24,7 +24,7 @@ from uavpipe.survey.poses.tracks import Tracks
 # Standard deviations of a lens block about its tags. Straight down, a longer lens and a deeper scene look the same,
 # and slight errors of the model would decide between them: so the focal length is held firmer than its tag deserves.
 LENS = np.array([0.003, 0.01, 0.01, 0.05, 0.05, 0.02])
-UNTAGGED_FOCAL = 0.15
+UNTAGGED_FOCAL_SIGMA = 0.15  # in place of the first of those, where the focal length is a guess
 CENTRE = 0.0002  # a shifted centre mimics a tilt, so it stays this near its tag unless the pixels insist
 MAX_OFF_AXIS = 1.0  # long sides from the picture's centre: the lens model says nothing of what lies farther out
 
@@ -129,7 +129,7 @@ class Model:
     def shared_term(self) -> Term:
         """What is believed of lenses and batteries."""
         lenses = np.tile(LENS, (len(self.lens_changes), 1))
-        lenses[~self.priors.focal_known[self.lens_photos], 0] = UNTAGGED_FOCAL
+        lenses[~self.priors.focal_known[self.lens_photos], 0] = UNTAGGED_FOCAL_SIGMA
         batteries = np.tile([*belief.BATTERY_M, belief.COMPASS_RAD, 1, 1], (len(self.battery_errors), 1))
         sigmas = np.vstack([lenses, batteries])
         blocks = len(self.priors) + np.arange(len(sigmas))

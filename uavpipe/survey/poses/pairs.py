@@ -47,9 +47,9 @@ def measured_ranges_m(priors: Priors, photos: Ints, steps: Floats) -> Floats:
     usable = priors.comparable(first, second) & (lengths > MIN_STEP) & (priors.battery[first] == priors.battery[second])
     baselines_m = np.linalg.norm(priors.position_m[second] - priors.position_m[first], axis=1)
     order = np.flatnonzero(usable)[np.argsort(first[usable], kind="stable")]
-    ranges_m = priors.range_m.copy()
+    ranges_m, firsts = priors.range_m.copy(), first[order]
     for row in range(len(priors)):
-        near = order[slice(*np.searchsorted(first[order], [row - RANGE_WINDOW, row + RANGE_WINDOW]))]
+        near = order[slice(*np.searchsorted(firsts, [row - RANGE_WINDOW, row + RANGE_WINDOW]))]
         near = near[priors.battery[first[near]] == priors.battery[row]]
         if baselines_m[near].any():
             ranges_m[row] = np.median((baselines_m[near] / lengths[near])[baselines_m[near] > 0])

@@ -13,10 +13,10 @@ from uavpipe.survey.frame import Placement, Shot
 from uavpipe.survey.poses.averaging import unreversed, yaw_misses_rad
 from uavpipe.survey.poses.model import changed_lens
 from uavpipe.survey.poses.priors import Priors, groups, read_priors
+from uavpipe.survey.poses.solving import GIVEN_BUNDLE
 from uavpipe.survey.poses.stages import solve_flight
 from uavpipe.survey.work import Arrays, Work
 
-GIVEN_BUNDLE = -1
 NEIGHBOURS = 3  # solved photos on each side, in the order flown, that correct a loose photo's tags
 UNREGISTERED = "too little in common with other photos to refine its pose; fly with more overlap"
 
@@ -28,9 +28,7 @@ class Poses:
     bundles: list[Bundle] = field(default_factory=list)  # the largest first
     loose: list[Shot] = field(default_factory=list)  # by their tags, corrected by their solved neighbours; as flown
     reasons: dict[str, str] = field(default_factory=dict)  # why each photo outside the bundles is so
-    turned: set[str] = field(
-        default_factory=set
-    )  # photos whose yaw tag is reversed; their shots are the right way round
+    turned: set[str] = field(default_factory=set)  # whose yaw tag is reversed; their shots are the right way round
     unreadable: dict[str, str] = field(default_factory=dict)  # with the reason. They keep a tagged or given pose
 
     @property

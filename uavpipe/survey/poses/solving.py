@@ -25,6 +25,7 @@ JOIN_CELLS, JOIN_LEAST = 3, 16  # fewer will do once the false ones are gone
 MAX_RANGE_FACTOR = 5.0  # rough cameras can put a point at any range; it starts within this factor of its photo's
 MAX_PASSES = 4  # of adjusting, and leaving out what then fails
 TIES_A_PHOTO = 300
+GIVEN_BUNDLE = -1  # the one label of all given cameras: they agree, whether or not links join them
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +58,8 @@ def pose_bundles(task: tuple[Priors, Links, bool]) -> Arrays:
         return {}
     model, tracks = solution.model, solution.tracks
     bundle = components(len(model.priors), solution.links.photos)
-    rows = np.flatnonzero(np.bincount(bundle)[bundle] > 1)
-    kept = np.zeros(len(bundle), bool)
-    for members in groups(bundle[rows]):
-        kept[rows[members]] = on_the_map(model, rows[members])
-    bundle[np.isin(bundle, bundle[model.priors.given])] = -1  # given cameras agree, whether or not links join them
+    kept = on_the_map(model, bundle)
+    bundle[np.isin(bundle, bundle[model.priors.given])] = GIVEN_BUNDLE
     sound = np.flatnonzero(kept[tracks.photo] & in_stereo(model, tracks))
     ties = [sound[own[:: -(-len(own) // TIES_A_PHOTO)]] for own in groups(tracks.photo[sound])]
     tied = np.concatenate([np.empty(0, np.intp), *ties])

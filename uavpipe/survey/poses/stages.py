@@ -91,16 +91,14 @@ def _match(
             return parts[n], [NO_FEATURES if isinstance(each, PhotoError) else each for each in found], local[n]
 
         results = work.cached(activity, pose_links, keys, item)
-        return [_Batch(key, part.number, results, n) for n, (key, part) in enumerate(zip(keys, parts, strict=True))]
+        return _batches(keys, parts, results)
 
     tasks = [pairs[rows] for rows in groups(pairs[:, 0] // PHOTOS_A_TASK)]
     batches = attempt(tasks)
-    failed = [isinstance(batch.results[batch.index], PhotoError) for batch in batches]
+    done = {batch.index for batch in batches}
     # One pair that kills its worker is not to cost the others theirs.
-    singles = [pair[None] for task, lost in zip(tasks, failed, strict=True) if lost for pair in task]
-    return [batch for batch, lost in zip(batches, failed, strict=True) if not lost] + (
-        attempt(singles) if singles else []
-    )
+    singles = [pair[None] for number, task in enumerate(tasks) if number not in done for pair in task]
+    return batches + (attempt(singles) if singles else [])
 
 
 def _solve_patches(priors: Priors, batches: list[_Batch], work: Work) -> list[_Batch]:
@@ -122,9 +120,12 @@ def _solve_patches(priors: Priors, batches: list[_Batch], work: Work) -> list[_B
         links = [each.where((patch_of[each.photos] == n).any(axis=1)) for each in map(_Batch.read, touching[n])]
         return parts[n], Links.joined(links), patch_of[parts[n].number] == n
 
-    results = work.cached("Solving patches", pose_patch, keys, item)
-    solved = [_Batch(key, part.number, results, n) for n, (key, part) in enumerate(zip(keys, parts, strict=True))]
-    return [batch for batch in solved if not isinstance(results[batch.index], PhotoError)]
+    return _batches(keys, parts, work.cached("Solving patches", pose_patch, keys, item))
+
+
+def _batches(keys: Sequence[Key], parts: Sequence[Priors], results: Sequence[Arrays | PhotoError]) -> list[_Batch]:
+    """Without those that failed, so that what is solved without them is not cached under their keys."""
+    return [_Batch(keys[n], parts[n].number, results, n) for n in range(len(keys)) if isinstance(results[n], dict)]
 
 
 def _solving_key(priors: Priors, batches: Sequence[_Batch]) -> Key:
