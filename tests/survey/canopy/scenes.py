@@ -13,7 +13,7 @@ from uavpipe.flight.photo import Photo
 from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.grid import Grid, Sheet
 from uavpipe.survey.canopy.ground import surface_over
-from uavpipe.survey.frame import WGS84, Frame, Shot
+from uavpipe.survey.frame import Frame, Shot
 from uavpipe.survey.work import InProcess
 
 FRAME = Frame(113.1, 27.4)
@@ -75,9 +75,7 @@ def photograph(scene, cameras, folder=None):
         ties_m[name] = soil_m[:: len(soil_m) // 50 + 1]
         if folder:
             cv2.imwrite(str(folder / name), _paint(points_m, on_tree).reshape(300, 400, 3)[..., ::-1])
-        east, north = view.position_m[:2]
-        lon_lat = WGS84.fwd(FRAME.lon, FRAME.lat, np.degrees(np.arctan2(east, north)), np.hypot(east, north))[:2]
-        shots.append(Shot(Photo(name, folder and folder / name, name, 400, 300, lon_lat=lon_lat), view))
+        shots.append(Shot(Photo(name, folder and folder / name, name, 400, 300), view))
     return Bundle(shots, ties_m)
 
 

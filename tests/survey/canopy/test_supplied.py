@@ -103,7 +103,7 @@ def bundle(tmp_path_factory):
 @pytest.mark.parametrize("values", [lambda x, y: SCENE.top_m(x, y) - 37, canopy_m], ids=["surface", "canopy"])
 def test_a_raster_is_fitted_to_the_photos(values, bundle, tmp_path):
     path = write(tmp_path / "dsm.tif", lambda x, y: values(x - 2.4 + 0.03 * y, y + 1.3 - 0.03 * x))
-    surface = measure_surface(bundle, InProcess(), read_heights(path))
+    surface = measure_surface(bundle, InProcess(), read_heights(path), FRAME)
     assert surface.supplied
     SCENE.assert_found(find_trees(surface, InProcess()))
     stems_xy = np.array(SCENE.trees)[:, :2]
@@ -111,7 +111,8 @@ def test_a_raster_is_fitted_to_the_photos(values, bundle, tmp_path):
 
 
 def test_a_raster_of_somewhere_else_is_not_used(bundle, tmp_path):
-    surface = measure_surface(bundle, InProcess(), read_heights(write(tmp_path / "dsm.tif", SCENE.ground_m)))
+    heights = read_heights(write(tmp_path / "dsm.tif", SCENE.ground_m))
+    surface = measure_surface(bundle, InProcess(), heights, FRAME)
     assert not surface.supplied
     assert len(find_trees(surface, InProcess())) == 3
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from uavpipe.errors import InputError, PhotoError
+from uavpipe.errors import PhotoError
 from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.blocks import in_batches
 from uavpipe.survey.canopy.clouds import measure_clouds, resolution
@@ -16,15 +16,15 @@ from uavpipe.survey.canopy.pairs import with_ties
 from uavpipe.survey.canopy.supplied import with_supplied
 from uavpipe.survey.canopy.surface import BANDS, Surface
 from uavpipe.survey.canopy.voxels import Voxels
-from uavpipe.survey.frame import WGS84, Frame
+from uavpipe.survey.frame import Frame
 from uavpipe.survey.work import Arrays, Work
 
 
 def measure_surface(bundle: Bundle, work: Work, heights: Heights | None = None, frame: Frame | None = None) -> Surface:
     """The ground and the canopy that the photos show; empty if they show nothing in stereo.
 
-    Supplied `heights` replace the canopy, if they cover and resemble it: see `Surface.supplied`. They are read in the
-    bundle's `frame`, which is found from the photos' GPS positions if it is not given.
+    Supplied `heights` replace the canopy, if they cover and resemble it: see `Surface.supplied`. They need the
+    bundle's `frame`.
     """
     bundle = with_ties(bundle)
     if not bundle.shots:
@@ -34,7 +34,7 @@ def measure_surface(bundle: Bundle, work: Work, heights: Heights | None = None, 
     blocks = ((voxels, block_ij, cell_m) for voxels, block_ij in _by_block(clouds))
     measured = Grid.of(cell_m, len(BANDS), in_batches("Joining heights", Voxels.flattened, blocks, work))
     surface = surface_over(measured, work)
-    return with_supplied(surface, heights, frame or _frame_of(bundle, heights), work) if heights else surface
+    return with_supplied(surface, heights, frame, work) if heights and frame else surface
 
 
 def _by_block(clouds: list[Sequence[Arrays | PhotoError]]) -> Iterator[tuple[Voxels, Cells]]:
@@ -50,13 +50,3 @@ def _by_block(clouds: list[Sequence[Arrays | PhotoError]]) -> Iterator[tuple[Vox
         block_ij = np.array(block) * BLOCK_CELLS
         read = (results[number] for results, number in places)
         yield Voxels.joined([Voxels(**c).near(block_ij) for c in read if not isinstance(c, PhotoError)]), block_ij
-
-
-def _frame_of(bundle: Bundle, heights: Heights) -> Frame:
-    """The frame in which the photos' GPS positions lie, on the whole, at their cameras."""
-    fixes = [(shot.photo.lon_lat, shot.camera.position_m) for shot in bundle.shots if shot.photo.lon_lat]
-    if not fixes:
-        raise InputError(f"{heights.path}: the photos have no GPS positions to place it by; run without it")
-    near = Frame(*fixes[len(fixes) // 2][0])
-    east_m, north_m = np.median([near.to_metres(*lon_lat) - position_m[:2] for lon_lat, position_m in fixes], axis=0)
-    return Frame(*WGS84.fwd(near.lon, near.lat, np.degrees(np.arctan2(east_m, north_m)), np.hypot(east_m, north_m))[:2])

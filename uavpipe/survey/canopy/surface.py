@@ -12,7 +12,8 @@ from rasterio import Affine, features
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.canopy.grid import TILE_CELLS, Bounds, Grid
 
-GROUND, TOP, LEAFINESS = BANDS = range(3)  # leafiness runs from 0 to 1, and is NaN where colour is not known
+BANDS = range(3)  # the last is leafiness, which runs from 0 to 1, and is NaN where colour is not known
+GROUND, TOP = BANDS[:2]
 
 
 @dataclass(frozen=True, eq=False)
