@@ -44,5 +44,7 @@ def anchored(sources: Sequence[Matched | Unmatched], anchors: Mapping[str, str])
                 pointed[unused.pop(view.shot.photo.name)] = source.group.centres_m[crown[0]]
         groups.append(replace(source.group, pointed=pointed))
     for name, tree_id in unused.items():
-        raise InputError(f"--anchor {name}={tree_id}: no crown was found in the middle of that photo; choose another")
+        raise InputError(
+            f"--anchor {name}={tree_id}: that photo has no pose, or no crown in its middle; choose another"
+        )
     return groups

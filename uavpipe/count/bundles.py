@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import shapely
 from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
@@ -29,16 +30,20 @@ def match_bundles(
     work: Work,
 ) -> list[Matched]:
     """The largest first, no photo in two. `batteries` has every photo, in the order flown."""
-    others = {shot.photo.name: shot for shot in poses.shots}
+    searched, taken = [shot for shot in poses.shots if shot.photo.name in boxes], set[str]()
+    index = shapely.STRtree([shapely.Point(shot.camera.position_m[:2]) for shot in searched])
     order, matched = {name: number for number, name in enumerate(batteries)}, []
     for whole in poses.bundles:
-        bundle = overlapped(replace(whole, shots=[shot for shot in whole.shots if shot.photo.name in others]))
+        bundle = overlapped(replace(whole, shots=[shot for shot in whole.shots if shot.photo.name not in taken]))
         if bundle is None:
             continue
         source = Matched.of(bundle, measure(bundle), boxes, batteries, work)
         for _ in range(ROUNDS):
-            outside = [shot for name, shot in others.items() if name in boxes and name not in source.group.cameras]
-            added = _placed_by_fruit(source, outside, boxes, batteries, work)
+            range_m = float(np.median([view.range_m for view in source.views]))
+            rows = index.query(source.surface.seen, "dwithin", NEAR_RANGES * range_m)
+            near = [searched[row] for row in np.sort(rows)]
+            outside = [s for s in near if s.photo.name not in taken and s.photo.name not in source.group.cameras]
+            added = _placed_by_fruit(source, range_m, outside, boxes, batteries, work)
             if len(added.shots) < LEAST_GAIN * len(bundle.shots):
                 break
             shots = sorted([*bundle.shots, *added.shots], key=lambda shot: order[shot.photo.name])
@@ -46,19 +51,23 @@ def match_bundles(
             source = Matched.of(bundle, measure(bundle), boxes, batteries, work)
         if source.holds_together(boxes):
             matched.append(source)
-            others = {name: shot for name, shot in others.items() if name not in source.group.cameras}
+            taken.update(source.group.cameras)
     return matched
 
 
 def _placed_by_fruit(
-    source: Matched, shots: Sequence[Shot], boxes: Mapping[str, Boxes], batteries: Mapping[str, int], work: Work
+    source: Matched,
+    range_m: float,
+    shots: Sequence[Shot],
+    boxes: Mapping[str, Boxes],
+    batteries: Mapping[str, int],
+    work: Work,
 ) -> Bundle:
     fruit, added = source.fruit, Bundle([], {})
     sure = np.flatnonzero(fruit.views > 1)
     if not len(sure) or not shots:
         return added
     index, own = KDTree(fruit.points_m[sure, :2]), {batteries[name] for name in source.group.cameras}
-    range_m = float(np.median([view.range_m for view in source.views]))
     near_m = index.query([shot.camera.position_m[:2] for shot in shots])[0]
     shots = [shot for shot, away_m in zip(shots, near_m, strict=True) if away_m < NEAR_RANGES * range_m]
     if len(shots) < LEAST_GAIN * len(source.views):

@@ -6,6 +6,7 @@ from math import atan2, degrees, remainder
 from typing import Literal
 
 import geopandas as gpd
+import numpy as np
 import pandas as pd
 import shapely
 
@@ -27,6 +28,11 @@ class Posed:
 
     camera: Camera
     source: Literal["tags", "refined", "imported"]
+
+    def above(self, other: Camera) -> "Posed":
+        """Moved to the east and north of another camera, at its own height."""
+        position_m = np.append(other.position_m[:2], self.camera.position_m[2])
+        return replace(self, camera=replace(self.camera, position_m=position_m))
 
 
 def photo_table(

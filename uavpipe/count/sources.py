@@ -76,15 +76,11 @@ class Matched:
         solids = self._standing(self.group.crowns, self.group.heights_m, self.group.centres_m)
         return triangulated.scenes_of([view], self.group.crowns, solids)[0]
 
-    def moved_views(self, fit: Fit) -> list[View]:
-        shifts_m = fit.shift_m(np.array([view.camera.position_m[:2] for view in self.views]))
-        return [view.shifted(shift_m) for view, shift_m in zip(self.views, shifts_m, strict=True)]
-
     def count(self, boxes: Mapping[str, Boxes], orchard: Orchard, number: int) -> Tally:
         """`number` is that of its group in the orchard."""
         fit, points_m = orchard.fits[number], self.fruit.points_m.copy()
         points_m[:, :2] += fit.shift_m(points_m[:, :2])
-        views = self.moved_views(fit)
+        views = moved_views(self.views, fit)
         crowns, heights_m, trees = _in_reach(views, orchard, orchard.claims[number])
         unmoved = shapely.transform(crowns, lambda xy: xy - fit.shift_m(xy))
         drawn = np.append(orchard.trees.from_map.to_numpy(bool), True)[trees]
@@ -116,11 +112,7 @@ def count_unmatched(parts: Mapping[int, Unmatched], boxes: Mapping[str, Boxes], 
     sure = [number for number in parts if not orchard.fits[number].ambiguous]
     tallies = []
     for numbers in filter(None, [sure, *([number] for number in parts if number not in sure)]):
-        views = [
-            view.shifted(orchard.fits[number].shift_m(view.aim_m[None])[0])
-            for number in numbers
-            for view in parts[number].views
-        ]
+        views = [view for number in numbers for view in moved_views(parts[number].views, orchard.fits[number])]
         crowns, heights_m, trees = _in_reach(views, orchard, np.concatenate([orchard.claims[n] for n in numbers]))
         views = snap(views, crowns)
         glimpses = find_glimpses(views, crowns)
@@ -128,6 +120,11 @@ def count_unmatched(parts: Mapping[int, Unmatched], boxes: Mapping[str, Boxes], 
         trees = np.pad(trees, (0, len(glimpses)), constant_values=-1)
         tallies.append(best_view.count_best_views(views, boxes, np.append(crowns, glimpses), heights_m, trees))
     return tallies
+
+
+def moved_views(views: Sequence[View], fit: Fit) -> list[View]:
+    shifts_m = fit.shift_m(np.array([view.aim_m for view in views]))
+    return [view.shifted(shift_m) for view, shift_m in zip(views, shifts_m, strict=True)]
 
 
 def _in_reach(

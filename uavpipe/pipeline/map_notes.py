@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from uavpipe.count.photo_table import Posed
+from uavpipe.count.sources import Matched
 from uavpipe.count.tally import BEST_VIEW, TRIANGULATED, Verdict
 from uavpipe.pipeline.outcome import counted
 from uavpipe.survey.frame import Placement
@@ -54,7 +55,7 @@ def on_counts(trees: pd.DataFrame, detections: pd.DataFrame, scale: Scale | None
     elif methods[BEST_VIEW] and verdicts[Verdict.OTHER_PHOTOS] > (OVERLAP_SIGHTINGS - 1) * verdicts[Verdict.COUNTED]:
         notes.append(
             "Expect the counts to be about a third too low: the photos overlap but could not be matched, so each part "
-            "of a crown is counted from one photo only. Turn the camera by 25 degrees at most between photos."
+            "of a crown is counted from one photo only. Turn the camera by 20 degrees at most between photos."
         )
     if trees.empty:
         notes.append("No crowns were found in the photos; if there are trees, give their map with --trees.")
@@ -71,6 +72,17 @@ def on_counts(trees: pd.DataFrame, detections: pd.DataFrame, scale: Scale | None
         remedy = "; --fruit-mm gives a better scale" if len(detections) else ""
         notes.append(f"The sizes of crowns and footprints rest on {scale.value}{remedy}.")
     return notes
+
+
+def on_heights(name: str, matched: Sequence[Matched], gave_crowns: bool) -> list[str]:
+    """`gave_crowns` says whether the loose photos were laid on the raster's trees."""
+    if unlike := sum(len(source.views) for source in matched if not source.surface.supplied):
+        return [f"{name} was not used for {counted(unlike, 'photo')}: it is unlike the heights that they show."]
+    return (
+        []
+        if matched or gave_crowns
+        else [f"{name} was not used: the photos do not overlap, and the map gives the trees."]
+    )
 
 
 def on_fits(orchard: Orchard, groups: Sequence[Group]) -> list[str]:

@@ -1,7 +1,7 @@
 """From photos and their boxes to the layers of a result."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
@@ -15,7 +15,7 @@ from uavpipe.count.anchors import anchored
 from uavpipe.count.bundles import match_bundles
 from uavpipe.count.layers import Layers
 from uavpipe.count.photo_table import Posed, photo_table
-from uavpipe.count.sources import SOLVED_ERROR_M, Matched, Unmatched, count_unmatched
+from uavpipe.count.sources import SOLVED_ERROR_M, Matched, Unmatched, count_unmatched, moved_views
 from uavpipe.count.tables import detection_table, footprint_table, fruit_tables, in_crs, tree_table
 from uavpipe.count.tally import combine
 from uavpipe.flight.photo import Photo, Skipped
@@ -32,6 +32,7 @@ from uavpipe.survey.ranges import Scale, make_views
 from uavpipe.survey.views import View
 from uavpipe.survey.work import Work
 
+SAME_AIM_RANGES = 0.6  # of a solved photo's range: about half its picture, and less than the next tree in a close-up
 TURNED = "its yaw tag is 180 degrees from what its pixels show, so the photo was turned round"
 
 
@@ -67,7 +68,7 @@ def map_flight(
     measure = partial(measure_surface, work=work, heights=known.heights, frame=frame)
     matched = match_bundles(poses, boxes, placement.batteries, measure, work)
     loose = _loose_views(poses, matched, placement, boxes, inventory, known.fruit_mm, work)
-    unmatched = _unmatched(loose.views, matched, placement, boxes)
+    unmatched = _unmatched(loose.views, matched, placement, boxes, known.anchors)
     posed = _posed(poses, matched, loose, known)
     turned = poses.turned | reversed_yaws(loose.looks.ties)
     unreadable = poses.unreadable | loose.looks.unreadable
@@ -75,7 +76,8 @@ def map_flight(
     nothing = gpd.GeoDataFrame(geometry=[])
     trees, fruit, footprints, detections = nothing, nothing, nothing, detection_table(boxes, classes)
     if matched or unmatched:
-        groups = anchored([*matched, *unmatched], known.anchors)
+        sources: list[Matched | Unmatched] = [*matched, *unmatched]
+        groups = anchored(sources, known.anchors)
         if frame and known.heights and unmatched and inventory is None:
             groups.insert(len(matched), _crowns_in(known.heights, frame, unmatched, work))
         orchard = settle_orchard(groups, inventory)
@@ -85,15 +87,14 @@ def map_flight(
         tally = combine(tallies, len(orchard.trees))
         fruit, detections = fruit_tables(tally, orchard.trees.tree_id, detections, spare)
         trees = tree_table(orchard.trees, tally, fruit, classes)
-        moved = [view for source, fit in zip(matched, orchard.fits, strict=False) for view in source.moved_views(fit)]
-        posed |= {view.shot.photo.name: replace(posed[view.shot.photo.name], camera=view.camera) for view in moved}
-        footprints = footprint_table([*moved, *loose.views])
+        fits = [*orchard.fits[: len(matched)], *orchard.fits[len(groups) - len(unmatched) :]]
+        moved = [view for source, fit in zip(sources, fits, strict=True) for view in moved_views(source.views, fit)]
+        posed |= {view.shot.photo.name: posed[view.shot.photo.name].above(view.camera) for view in moved}
+        footprints = footprint_table([*moved, *(view for view in loose.views if view.shot.photo.name in spare)])
         notes += map_notes.on_counts(trees, detections, loose.scale if unmatched else None)
         notes += map_notes.on_fits(orchard, groups)
-        if known.heights and not all(source.surface.supplied for source in matched):
-            notes.append(
-                f"{known.heights.path.name} does not match the heights that the photos show, and was not used."
-            )
+        if known.heights:
+            notes += map_notes.on_heights(known.heights.path.name, matched, len(groups) > len(sources))
     unsolved = {name: why for name, why in poses.reasons.items() if name not in posed or posed[name].source == "tags"}
     reasons = unsolved | unreadable | dict.fromkeys(turned, TURNED)
     layers = Layers(
@@ -125,15 +126,20 @@ def _loose_views(
 
 
 def _unmatched(
-    views: Sequence[View], matched: Sequence[Matched], placement: Placement, boxes: Mapping[str, Boxes]
+    views: Sequence[View],
+    matched: Sequence[Matched],
+    placement: Placement,
+    boxes: Mapping[str, Boxes],
+    anchors: Collection[str],
 ) -> list[Unmatched]:
-    """The loose views by battery, less those aimed at what a bundle shows as well: they could only count it again."""
-    aims = shapely.points([view.aim_m for view in views]) if views else np.empty(0, object)
-    index, spare = shapely.STRtree(aims), np.zeros(len(views), bool)
-    searched = np.array([view.shot.photo.name in boxes for view in views], bool)
-    for source in matched:
-        inside = index.query(source.surface.seen, "contains")
-        spare[inside] |= ~searched[inside] | any(name in boxes for name in source.group.cameras)
+    """The loose views by battery, less those aimed where a bundle's photos are: they could only count that again."""
+    solved = [view for source in matched for view in source.views]
+    aims = [shapely.points(np.reshape([view.aim_m for view in side], (-1, 2))) for side in (solved, views)]
+    spare = np.zeros(len(views), bool)
+    reaches_m = np.array([SAME_AIM_RANGES * view.range_m for view in solved])
+    for near, own in shapely.STRtree(aims[1]).query(aims[0], "dwithin", reaches_m).T:
+        name = views[own].shot.photo.name
+        spare[own] |= name not in anchors and (solved[near].shot.photo.name in boxes or name not in boxes)
     useful = [view for view, is_spare in zip(views, spare, strict=True) if not is_spare]
     batteries = {n: list(own) for n, own in groupby(useful, lambda view: placement.batteries[view.shot.photo.name])}
     return [Unmatched(own, group_of_views(own, battery=number)) for number, own in batteries.items()]

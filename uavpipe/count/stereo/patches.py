@@ -17,6 +17,7 @@ from uavpipe.survey.work import Arrays, Key, Work
 
 VERSION = 1  # part of the cache key: raise it when matching would give another answer
 PATCH_RAYS = 8000  # enough to measure the tolerances, and a few seconds' work
+PATCH_PHOTOS = 200  # a patch's photos are all compared
 LEAST_SIDE_M = 1.0  # a patch is not cut smaller, however many photos show it
 HALO_M = 0.1  # a fruit this near a border is matched on both sides of it
 
@@ -51,7 +52,7 @@ def match_in_patches(rays: Rays, work: Work) -> Matches:
     """There is at least one ray. Raises RuntimeError if a patch stops its worker: its trees would look barren."""
     middles_m, ends_m = _middles_m(rays)[:, :2], np.array([rays.at(rays.near_m)[:, :2], rays.at(rays.far_m)[:, :2]])
     whole_m = np.array([ends_m.min(axis=(0, 1)), ends_m.max(axis=(0, 1))])
-    bounds_m = np.array(list(_cut(middles_m, whole_m))) + np.array([[-HALO_M], [HALO_M]])
+    bounds_m = np.array(list(_cut(middles_m, rays.photo, whole_m))) + np.array([[-HALO_M], [HALO_M]])
     members = _members(rays, ends_m.min(axis=0), ends_m.max(axis=0), bounds_m)
 
     def patch(number: int) -> _Patch:
@@ -82,9 +83,10 @@ def _middles_m(rays: Rays) -> Floats:
     return rays.at(np.fmin(rays.entry_m, rays.far_m))
 
 
-def _cut(points_m: Floats, bounds_m: Floats) -> Iterator[Floats]:
-    """The bounds, halved at the median until each part holds few enough of N by 2 points."""
-    if len(points_m) <= PATCH_RAYS or (sides_m := np.ptp(points_m, axis=0)).max() < 2 * LEAST_SIDE_M:
+def _cut(points_m: Floats, photos: Rows, bounds_m: Floats) -> Iterator[Floats]:
+    """The bounds, halved at the median until each part holds few enough of N by 2 points, and of their photos."""
+    few = len(points_m) <= PATCH_RAYS and len(np.unique(photos)) <= PATCH_PHOTOS
+    if few or (sides_m := np.ptp(points_m, axis=0)).max() < 2 * LEAST_SIDE_M:
         yield bounds_m
         return
     axis = sides_m.argmax()
@@ -92,7 +94,7 @@ def _cut(points_m: Floats, bounds_m: Floats) -> Iterator[Floats]:
     for side, rows in enumerate(np.array_split(order, 2)):
         part_m = bounds_m.copy()
         part_m[1 - side, axis] = points_m[order[len(order) // 2], axis]
-        yield from _cut(points_m[rows], part_m)
+        yield from _cut(points_m[rows], photos[rows], part_m)
 
 
 def _members(rays: Rays, least_m: Floats, greatest_m: Floats, bounds_m: Floats) -> list[Rows]:

@@ -80,7 +80,7 @@ def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Row
     """
     result = np.ones(len(scores))
     if not len(fruit_scores):
-        return result
+        return result * (framed < WELL_FRAMED)
     like = _scores_if_seen_once(fruit_scores, fruit_views)
     for well in (True, False):
         rows = (framed >= WELL_FRAMED) == well
