@@ -9,17 +9,16 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
-from uavpipe.count.exposure import PARTS, SQUARELY, Scene, expose, facing
+from uavpipe.count.exposure import PARTS, Scene, expose
 from uavpipe.count.solids import Solids
 from uavpipe.count.tally import BEST_VIEW, Tally, Verdict
 from uavpipe.flight.camera import Floats
+from uavpipe.survey.background import in_front
 from uavpipe.survey.crowns import Geometries
-from uavpipe.survey.views import View, looks_down
+from uavpipe.survey.views import View
 
 MIN_GAIN = 0.02  # a further photo is used only if it improves the view of a crown by this share
 MIN_COVERAGE = 0.6  # below this a tree has no count, unless a photo is aimed at it
-GRAZING = 0.1  # cosine with a crown's surface of a ray at its rim
-BACKGROUND_SIZE = 0.5  # of the usual box: a smaller one at the rim of a crown is on a tree behind it
 FRUIT_RADII = 0.9  # fruit that can be seen hangs just inside the crown's surface
 
 
@@ -60,6 +59,8 @@ def scenes_of(views: Sequence[View], crowns: Geometries, heights_m: Floats) -> l
     for view in views:
         near = np.sort(index.query(view.reach(), "intersects"))
         levels_m = np.array([view.level_of(views[other]) for other in nearest[near]])
+        # A view's height is measured from its subject: the tags could only add their error.
+        levels_m[shapely.contains_xy(crowns[near], *view.subject_m)] = 0
         scenes.append((near, solids[near].raised(levels_m).clear_of(view.camera.position_m)))
     return scenes
 
@@ -85,11 +86,8 @@ def _hits(view: View, fruit: Boxes, scene: Scene) -> tuple[NDArray[np.intp], NDA
     (near, solids), rays = scene, view.camera.pixel_to_ray(fruit.centre_xy)
     solid, on_ball = solids.meet(view.camera.position_m, rays)
     met = solid >= 0
-    # From the side, the rim of a crown is seen against the trees behind it.
-    sure = facing(solids, solid, on_ball, rays) > (GRAZING if looks_down(view.camera) else SQUARELY)
-    for crown in np.unique(solid[sure]):
-        usual_px = np.median(fruit.size_px[sure & (solid == crown)])
-        met &= (solid != crown) | sure | (fruit.size_px >= BACKGROUND_SIZE * usual_px)
+    for crown in np.unique(solid[met]):
+        met[solid == crown] &= in_front(fruit[solid == crown], view.camera)
     on_ball /= np.linalg.norm(on_ball, axis=1, keepdims=True).clip(1e-9)
     points_m = np.full((len(fruit), 3), np.nan)
     points_m[met] = solids[solid[met]].to_world(FRUIT_RADII * on_ball[met, None])[:, 0]

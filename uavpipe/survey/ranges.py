@@ -9,9 +9,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
-from uavpipe.flight.camera import Floats
+from uavpipe.flight.camera import Camera, Floats
+from uavpipe.survey.background import in_front
 from uavpipe.survey.crowns import Geometries, centres
 from uavpipe.survey.frame import Shot
+from uavpipe.survey.laps import Lap, find_laps
 from uavpipe.survey.looks import Looks
 from uavpipe.survey.parallax import baseline, far_enough_apart, reversed_yaws
 from uavpipe.survey.views import DOWN, MAX_CUT, Sighting, View, depth_axis, locatable, looks_down, subject
@@ -35,6 +37,7 @@ PLAIN_GPS_AGREEMENT = 0.4  # the same where one rests on a single step of plain 
 class Scale(Enum):
     """What set the flight's scale, best first."""
 
+    LAPS = "the photos that circle a tree"
     PARALLAX = "the parallax between photos"
     TREE_MAP = "the tree map"
     GIVEN_FRUIT = "the given fruit size"
@@ -62,6 +65,18 @@ class _Evidence:
         return min(main.radius / float(main.axis @ depth_axis(self.shot.camera)), MAX_SPREAD)
 
     @property
+    def whole_spread(self) -> float:
+        """The same, or NaN unless the picture holds the subject."""
+        main = subject(self.sightings, self.shot.camera)
+        return self.spread if main and main.cut <= MAX_CUT else np.nan
+
+    @property
+    def aim(self) -> Floats:
+        """The direction to the subject, or else of the middle of the picture."""
+        main = subject(self.sightings, self.shot.camera)
+        return main.axis if main else self.shot.camera.attitude.camera_to_world[:, 2]
+
+    @property
     def by_parallax(self) -> float:
         """Tie points on "foliage" that is as far as the ground are on weeds or shadows, and tell nothing."""
         surface_m = _depth(self.foliage_m, self.shot)
@@ -86,7 +101,9 @@ def make_views(
     """A view for each of at least one shot. `crowns` are the tree map's geometries in the flight's frame, if any."""
     evidence = _gather(shots, boxes, looks)
     in_fruit = np.array([e.behind(e.fruit_diameters) for e in evidence])
+    laps, by_laps = _by_laps(evidence, in_fruit)
     witnesses = {
+        Scale.LAPS: by_laps,
         Scale.PARALLAX: np.array([e.by_parallax for e in evidence]),
         Scale.TREE_MAP: _by_tree_map(evidence, crowns),
         Scale.GIVEN_FRUIT: in_fruit * (np.nan if fruit_mm is None else fruit_mm / 1000),
@@ -96,7 +113,7 @@ def make_views(
     scale, diameter_m = _fruit_diameter(witnesses, take_off, in_fruit, shots)
     # Fruit size is steady from photo to photo, but trees differ: a measured depth has the last word.
     depths_m = in_fruit * diameter_m
-    measured = _first_known(witnesses[Scale.PARALLAX], witnesses[Scale.TREE_MAP])
+    measured = _first_known(by_laps, witnesses[Scale.PARALLAX], witnesses[Scale.TREE_MAP])
     slack = np.where([shot.photo.rtk for shot in shots], 1 + AGREEMENT, 1 + PLAIN_GPS_AGREEMENT)
     depths_m = _first_known(depths_m.clip(measured / slack, measured * slack), measured, depths_m)
     depths_m = _first_known(depths_m, witnesses[Scale.GROUND])
@@ -104,7 +121,10 @@ def make_views(
         scale, depths_m = Scale.TAKE_OFF, take_off
     if np.isnan(depths_m).all():
         scale, depths_m = Scale.NOTHING, np.full(len(shots), TYPICAL_DEPTH_M)
-    return [_view(e, depth_m) for e, depth_m in zip(evidence, _borrow(depths_m, shots), strict=True)], scale
+    views = [_view(e, depth_m) for e, depth_m in zip(evidence, _borrow(depths_m, shots), strict=True)]
+    for lap in laps:
+        views[lap.rows] = _on_one_tree(evidence[lap.rows], depths_m[lap.rows])
+    return views, scale
 
 
 def _gather(shots: Sequence[Shot], boxes: Mapping[str, Boxes], looks: Looks) -> list[_Evidence]:
@@ -121,7 +141,7 @@ def _gather(shots: Sequence[Shot], boxes: Mapping[str, Boxes], looks: Looks) -> 
         shot = tagged.turned() if name in turned else tagged
         sightings = locatable([Sighting.of(o, shot.camera) for o in looks.outlines.get(name, [])], shot.camera)
         ground_m = _depth(np.vstack(ground[name]), shot) if looks_down(shot.camera) else np.nan
-        fruit = _depth(_on_crowns(_fruit_offsets(boxes.get(name, Boxes.of()), shot), sightings, shot), shot)
+        fruit = _depth(_fruit_offsets(_on_crowns(boxes.get(name, Boxes.of()), sightings, shot.camera), shot), shot)
         evidence.append(_Evidence(shot, sightings, np.vstack(foliage[name]), ground_m, fruit))
     return evidence
 
@@ -133,11 +153,11 @@ def _fruit_offsets(fruit: Boxes, shot: Shot) -> Floats:
     return np.asarray(rays * (depths / (rays @ shot.camera.attitude.camera_to_world[:, 2]))[:, None])
 
 
-def _on_crowns(offsets: Floats, sightings: Sequence[Sighting], shot: Shot) -> Floats:
-    """The points on the subject or on whole crowns. The side of a neighbour tells nothing of a barren tree's depth."""
-    main = subject(sightings, shot.camera)
-    crowns = [sighting for sighting in sightings if sighting is main or sighting.cut <= MAX_CUT]
-    return offsets[np.any([crown.holds(offsets) for crown in crowns], axis=0)] if crowns else offsets
+def _on_crowns(fruit: Boxes, sightings: Sequence[Sighting], camera: Camera) -> Boxes:
+    """The boxes on the subject or on whole crowns. The side of a neighbour tells nothing of a barren tree's depth."""
+    main, rays = subject(sightings, camera), camera.pixel_to_ray(fruit.centre_xy)
+    crowns = [fruit[s.holds(rays)] for s in sightings if s is main or s.cut <= MAX_CUT] or [fruit]
+    return Boxes.join(own[in_front(own, camera)] for own in crowns)
 
 
 def _depth(offsets: Floats, shot: Shot) -> float:
@@ -148,6 +168,27 @@ def _depth(offsets: Floats, shot: Shot) -> float:
     central = np.argsort(-centrality, kind="stable")[: max(len(offsets) // 2, MIN_POINTS)]
     depth = float(np.median(offsets[central] @ depth_axis(shot.camera)))
     return depth if depth > 0 else np.nan
+
+
+def _by_laps(evidence: Sequence[_Evidence], in_fruit: Floats) -> tuple[list[Lap], Floats]:
+    """The laps, and their photos' depths. Round a barren tree, the crown's width tells which photos are nearer."""
+    steepness = np.array([photo.aim @ depth_axis(photo.shot.camera) for photo in evidence])
+    sizes = np.column_stack([in_fruit, [1 / photo.whole_spread for photo in evidence]]) / steepness[:, None]
+    laps = find_laps([photo.shot for photo in evidence], np.array([photo.aim for photo in evidence]), sizes)
+    ranges_m = np.full(len(evidence), np.nan)
+    for lap in laps:
+        ranges_m[lap.rows] = lap.ranges_m
+    return laps, ranges_m * steepness
+
+
+def _on_one_tree(lap: Sequence[_Evidence], depths_m: Floats) -> list[View]:
+    """The views of a lap, moved so that their subjects have one width and one place, whatever the jitter of GPS."""
+    spreads = np.array([photo.whole_spread for photo in lap])
+    if np.isfinite(spreads).any():
+        depths_m = _first_known(np.nanmedian(depths_m * spreads) / spreads, depths_m)
+    views = [_view(photo, depth_m) for photo, depth_m in zip(lap, depths_m, strict=True)]
+    places_m = np.array([view.subject_m for view in views])
+    return [view.shifted(step_m) for view, step_m in zip(views, places_m.mean(axis=0) - places_m, strict=True)]
 
 
 def _by_tree_map(evidence: Sequence[_Evidence], crowns: Geometries) -> Floats:

@@ -76,7 +76,8 @@ def locatable(sightings: Sequence[Sighting], camera: Camera) -> list[Sighting]:
     """The sightings that lie at the photo's depth. Behind the subject of a level photo, trees are at any distance."""
     sightings = [s for s in sightings if not any(s.is_part_of(other) for other in sightings)]
     if looks_down(camera):
-        return [s for s in sightings if s.axis @ DOWN >= STEEP_SINE]
+        forward = camera.attitude.camera_to_world[None, :, 2]
+        return [s for s in sightings if s.axis @ DOWN >= STEEP_SINE or s.holds(forward)[0]]
     return [main] if (main := subject(sightings, camera)) else []
 
 
@@ -105,6 +106,12 @@ class View:
     def aim_m(self) -> Floats:
         """The (east, north) of what is in the middle of the picture."""
         return np.asarray(self.camera.position_m[:2] + self.range_m * self.camera.attitude.camera_to_world[:2, 2])
+
+    @property
+    def subject_m(self) -> Floats:
+        """The (east, north) of the crown that the photo is of, or else its aim."""
+        main = subject(self.sightings, self.camera)
+        return np.asarray(self.centres_m[self.sightings.index(main)]) if main else self.aim_m
 
     def level_of(self, other: View) -> float:
         """How far the crowns of another view stand above this one's; 0 if the tags claim a cliff."""
