@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from uavpipe.count.exposure import aim
 from uavpipe.count.sources import Matched, Unmatched
 from uavpipe.errors import InputError
+from uavpipe.flight.camera import Floats
 from uavpipe.survey.group import Group
 
 
@@ -22,7 +23,9 @@ def read_anchors(anchors: Sequence[str], photos: Collection[str], tree_ids: Coll
         if len(names) > 1:
             raise InputError(f"--anchor {anchor}: that may be {names[0]} or {names[1]}; give the photo's folder too")
         if tree_id not in tree_ids:
-            raise InputError(f"--anchor {anchor}: the tree map has no tree {tree_id}; check the id")
+            part = min((other for other in tree_ids if other.startswith(f"{tree_id}-")), default=None)
+            remedy = f"a row is cut into lengths, so name one, such as {part}" if part else "check the id"
+            raise InputError(f"--anchor {anchor}: the tree map has no tree {tree_id}; {remedy}")
         if trees.setdefault(names[0], tree_id) != tree_id:
             raise InputError(f"--anchor {anchor}: that photo is also given for {trees[names[0]]}; keep one")
     return trees
@@ -37,11 +40,13 @@ def anchored(sources: Sequence[Matched | Unmatched], anchors: Mapping[str, str])
     """The sources' groups, each with the places of the trees that are named in its photos."""
     groups, unused = [], dict(anchors)
     for source in sources:
-        pointed = {}
+        pointed: dict[str, Floats] = {}
         for view in (view for view in source.views if view.shot.photo.name in anchors):
             near, solids = source.scene_of(view)
             if len(crown := near[aim(view, solids, 0.0)]):
-                pointed[unused.pop(view.shot.photo.name)] = source.group.centres_m[crown[0]]
+                tree_id, centre_m = unused.pop(view.shot.photo.name), source.group.centres_m[crown[0]]
+                if (pointed.setdefault(tree_id, centre_m) != centre_m).any():
+                    raise InputError(f"--anchor: {tree_id} is named in two photos that show different trees; keep one")
         groups.append(replace(source.group, pointed=pointed))
     for name, tree_id in unused.items():
         raise InputError(

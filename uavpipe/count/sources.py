@@ -15,6 +15,7 @@ from uavpipe.count import best_view, triangulated
 from uavpipe.count.exposure import Scene
 from uavpipe.count.solids import Solids
 from uavpipe.count.stereo.fruit import Fruit, locate_fruit
+from uavpipe.count.stereo.singles import WELL_FRAMED
 from uavpipe.count.tally import Tally
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.alignment import snap
@@ -66,10 +67,11 @@ class Matched:
         return cls(views, surface, fruit, group)
 
     def holds_together(self, boxes: Mapping[str, Boxes]) -> bool:
-        """False if few good boxes found a match: the photos share the soil but not the crowns, or poses are wrong."""
+        """False if most good boxes had no other photo to match in: the photos share the soil, but not the crowns."""
         scores = Boxes.join(boxes[name] for name in self.group.cameras if name in boxes).score
-        views = np.append(self.fruit.views, 1)[self.fruit.fruit_of[scores >= GOOD_SCORE]]
-        return not self.surface.seen.is_empty and (len(views) < FEW_BOXES or bool((views > 1).mean() >= LEAST_MATCHED))
+        tested = np.append((self.fruit.views > 1) | (self.fruit.framed >= WELL_FRAMED), False)
+        tested = tested[self.fruit.fruit_of[scores >= GOOD_SCORE]]
+        return not self.surface.seen.is_empty and (len(tested) < FEW_BOXES or bool(tested.mean() >= LEAST_MATCHED))
 
     def scene_of(self, view: View) -> Scene:
         """The group's own crowns before one of its views."""

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+import numpy as np
+
+from uavpipe.boxes import Boxes
 from uavpipe.errors import InputError
 from uavpipe.flight.folder import Flight
 from uavpipe.flight.photo import Photo, Skipped
@@ -11,6 +14,7 @@ from uavpipe.labels import read_labels
 from uavpipe.pipeline.detection import Detections
 
 CLASSES_FILE = "classes.txt"  # one name a line, as labelling tools write it
+SAME_BOX_IOU = 0.85  # two fruit that overlap so much could not both be seen
 
 
 def stems(photos: Sequence[Photo]) -> dict[str, str]:
@@ -41,7 +45,7 @@ def import_detections(folder: Path, flight: Flight, score: float | None) -> Dete
         try:
             if (path := next(filter(None, paths), None)) is None:
                 raise InputError(f"{folder / stem}.txt is missing; add it, empty if the photo shows no fruit")
-            found.boxes[photo.name] = read_labels(path, photo.width, photo.height)
+            found.boxes[photo.name] = _one_a_fruit(read_labels(path, photo.width, photo.height))
         except InputError as error:
             found.skipped.append(Skipped(photo.name, str(error)))
         except OSError as error:
@@ -51,6 +55,13 @@ def import_detections(folder: Path, flight: Flight, score: float | None) -> Dete
     highest = max(int(boxes.class_id.max(initial=0)) for boxes in found.boxes.values())
     found.classes = _class_names(folded.get(CLASSES_FILE, beside if beside.is_file() else None), highest + 1)
     return found
+
+
+def _one_a_fruit(boxes: Boxes) -> Boxes:
+    """Detectors that suppress class by class can give one fruit a box of each. The best is kept."""
+    own, other, iou = boxes.overlaps(boxes)
+    rank = np.argsort(np.argsort(-boxes.score, kind="stable"))
+    return boxes[np.setdiff1d(np.arange(len(boxes)), own[(iou >= SAME_BOX_IOU) & (rank[other] < rank[own])])]
 
 
 def _tails(name: str) -> list[str]:

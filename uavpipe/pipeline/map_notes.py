@@ -54,14 +54,14 @@ def on_counts(trees: pd.DataFrame, detections: pd.DataFrame, scale: Scale | None
         )
     elif methods[BEST_VIEW] and verdicts[Verdict.OTHER_PHOTOS] > (OVERLAP_SIGHTINGS - 1) * verdicts[Verdict.COUNTED]:
         notes.append(
-            "Expect the counts to be about a third too low: the photos overlap but could not be matched, so each part "
-            "of a crown is counted from one photo only. Turn the camera by 20 degrees at most between photos."
+            "The counts may be up to a third too low: the photos overlap but could not be matched, so each part of a "
+            "crown is counted from one photo only. To match, they must overlap by 70% and turn by 20 degrees at most."
         )
     if trees.empty:
         notes.append("No crowns were found in the photos; if there are trees, give their map with --trees.")
     if unseen := int((~has_count & (crop.photos == 0)).sum()):
         notes.append(f"No count for {counted(unseen, 'tree')} that no photo is known to show.")
-    if glimpsed := int((~has_count & (crop.coverage > 0)).sum()):
+    if glimpsed := int((~has_count & ((crop.coverage > 0) | (has_count.any() & (crop.photos > 0)))).sum()):
         notes.append(f"No count for {counted(glimpsed, 'tree')} of which the photos show too little.")
     if partial := int((has_count & (crop.coverage < WHOLE_COVERAGE)).sum()):
         notes.append(f"The photos show only a part of {counted(partial, 'counted tree')}; see the coverage column.")
@@ -96,8 +96,8 @@ def on_fits(orchard: Orchard, groups: Sequence[Group]) -> list[str]:
     if photos := [fit.photo for fit, g in zip(orchard.fits, groups, strict=True) if fit.ambiguous and len(g.crowns)]:
         anchors = " ".join(f'--anchor "{photo}=TREE_ID"' for photo in photos[:ANCHORS_SHOWN])
         notes.append(
-            "Cannot tell which tree is which: the fit of the photos to the tree map is ambiguous. The "
-            f"{counted(int((~orchard.trees.from_map).sum()), 'tree')} in doubt are counted under new ids, and the "
-            f"map's trees there have no count. Name the tree in the middle of a photo, and run again: {anchors}"
+            "Cannot tell which tree is which: the fit of the photos to the tree map is ambiguous. The map's trees "
+            f"there have no count, and new ids were given to {counted(int((~orchard.trees.from_map).sum()), 'tree')}. "
+            f"Name the tree in the middle of a photo, and run again: {anchors}"
         )
     return notes

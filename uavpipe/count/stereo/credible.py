@@ -25,7 +25,7 @@ def by_tree(chance: Floats, views: Rows, framed: Rows, tree: Rows) -> Floats:
         wanted = have.sum() * (
             (1 - SELDOM_WEIGHT) * by_scores / by_scores.sum() + SELDOM_WEIGHT * seldom / seldom.sum()
         )
-    scale = np.minimum(wanted, MOST_LONE * (seldom + 1)) / have.clip(1e-9)
+    scale = np.minimum(wanted, MOST_LONE * (seldom + 0.3)) / have.clip(1e-9)
     return np.where(lone, chance * scale[group], chance)
 
 

@@ -13,9 +13,9 @@ from uavpipe.count.stereo.search import gather, partners, propose, times_framed
 from uavpipe.count.stereo.tracks import Tracks, best_of_each
 from uavpipe.flight.camera import Floats
 
-SURE = 6.0  # log odds
+SURE, LIKELY = 6.0, 2.0  # log odds
 # Partners of each photo, and the log odds that a track needs, in each round but the last.
-ROUNDS = ((2, SURE), (6, SURE), (40, 2.0))
+ROUNDS = ((2, SURE), (6, SURE), (40, LIKELY))
 HOPELESS = -6.0  # log odds
 DECOY_DIAMETERS = 3.0  # a ray that is moved this far meets others only by chance, and is still in the same crowd
 TRIAL_PAIRS = 3000  # proposals from which the tolerances are first measured
@@ -30,13 +30,14 @@ def match(rays: Rays, own: NDArray[np.bool_]) -> tuple[Tracks, Floats]:
     tracks = Tracks(rays, np.empty(0, np.intp), np.empty(0, np.intp))
     for count, needed in ROUNDS:
         pairs = partners(tracks.rays, count)
-        tracks = Tracks.join([tracks, _search(tracks.rays, _free(tracks), pairs, odds, needed)])
+        search = _search if needed == SURE else _above_chance
+        tracks = Tracks.join([tracks, search(tracks.rays, _free(tracks), pairs, odds, needed)])
         if needed == SURE:
             tracks = steadied(tracks)
         tracks = weighed(_reshuffled(_merged(tracks, odds), odds))
         tracks = tracks.only(_log_odds(tracks, odds) > 0)
         odds = odds.with_fruit_of(tracks, own)
-    tracks = _merged(Tracks.join([tracks, _doubtful(tracks.rays, _free(tracks), pairs, odds)]), odds)
+    tracks = _merged(Tracks.join([tracks, _above_chance(tracks.rays, _free(tracks), pairs, odds, HOPELESS)]), odds)
     return tracks, _log_odds(tracks, odds)
 
 
@@ -48,13 +49,13 @@ def _search(rays: Rays, free: Rows, pairs: list[Rows], odds: Odds, needed: float
     return _choose(_grown(propose(rays, free, pairs, odds), free, odds, min(needed, 0)), odds, needed)
 
 
-def _doubtful(rays: Rays, free: Rows, pairs: list[Rows], odds: Odds) -> Tracks:
-    """The last tracks, down to the odds at which half are ghosts. Rays moved at random show where that is."""
+def _above_chance(rays: Rays, free: Rows, pairs: list[Rows], odds: Odds, needed: float) -> Tracks:
+    """Tracks down to the odds at which half are ghosts. Rays moved at random show where that is."""
     steps = np.cross(rays.direction, np.random.default_rng(0).normal(size=(len(rays), 3)))
     moved = rays.direction + steps * (DECOY_DIAMETERS * rays.size_rad / np.linalg.norm(steps, axis=1))[:, None]
     decoys = replace(rays, direction=moved / np.linalg.norm(moved, axis=1, keepdims=True))
-    found, ghosts = (_search(each, free, pairs, odds, HOPELESS) for each in (rays, decoys))
-    merits, levels = _log_odds(found, odds), np.linspace(SURE, HOPELESS, 49)[:, None]
+    found, ghosts = (_search(each, free, pairs, odds, needed) for each in (rays, decoys))
+    merits, levels = _log_odds(found, odds), np.linspace(SURE, needed, 49)[:, None]
     # Both kinds compete for the rays, so that a decoy has the same chance as a ghost.
     both = np.append(merits, _log_odds(ghosts, odds))
     votes = np.where(np.arange(len(both)) < len(found), 1, -2) * _unbeaten(Tracks.join([found, ghosts]), both)
@@ -67,7 +68,7 @@ def _first_odds(rays: Rays) -> Odds:
     for _ in range(TRIALS):
         proposals = propose(rays, every, pairs, odds)
         sample = proposals.only(np.arange(len(proposals)) % (len(proposals) // TRIAL_PAIRS + 1) == 0)
-        before, odds = odds, odds.with_errors_of(_choose(_grown(sample, every, odds, 0.0), odds, 0.0))
+        before, odds = odds, odds.with_errors_of(_choose(_grown(sample, every, odds, 0.0), odds, LIKELY))
         if abs(np.log(odds.miss_m / before.miss_m)) < SETTLED:
             break
     return odds

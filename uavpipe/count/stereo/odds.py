@@ -18,6 +18,7 @@ GATE = 4.0  # in deviations: a box that is farther off, in place or size, is ano
 # Before any track is known. Lengths are in fruit diameters, and sizes are logarithms.
 FIRST_MISS, FIRST_SIZE_ERROR, FIRST_SPREAD, FIRST_DENSITY, FIRST_STRAY = 0.25, 0.15, 0.4, 0.002, 0.5
 LEAST_MISS, LEAST_SIZE_ERROR, LEAST_SPREAD, LEAST_STRAY = 0.04, 0.04, 0.1, 0.02  # even labels are no better
+MOST_MISS = 0.45  # with more, any rays meet, and tracks of chance would widen it further
 WIDE = 0.9  # the quantile of the misses that sets the tolerance: by the median, fruit on swaying tips would be lost
 FEW = 10  # tracks, below which they teach nothing
 # The share of the photos that frame a fruit in which it is found, as a beta distribution: most are often hidden.
@@ -40,6 +41,7 @@ class Odds:
     spread: float  # deviation of that logarithm between fruit
     stray: Floats  # for each ray, the log density of boxes that no track explains: a steradian, size and score
     known: KDTree | None = None  # sure fruit
+    unexplained: float = 1.0  # share of the boxes
     depths_m: Floats | None = None  # how far behind the canopy's surface it is seen, at DEPTH_SHARES
 
     @classmethod
@@ -56,10 +58,11 @@ class Odds:
         views = tracks.views[tracks.track]
         misses_m = tracks.errors_m / tracks.looseness
         errors = (tracks.log_sizes - tracks.log_diameters[tracks.track]) * np.sqrt(views / (views - 1))
+        miss_m = np.quantile(misses_m, WIDE) / np.sqrt(-2 * np.log(1 - WIDE))
         usual = float(np.median(tracks.log_diameters))
         return replace(
             self,
-            miss_m=max(float(np.quantile(misses_m, WIDE) / np.sqrt(-2 * np.log(1 - WIDE))), LEAST_MISS * np.exp(usual)),
+            miss_m=float(np.clip(miss_m, LEAST_MISS * np.exp(usual), MOST_MISS * np.exp(usual))),
             size_error=max(_deviation(errors / tracks.looseness), LEAST_SIZE_ERROR),
             log_diameter=usual,
             spread=max(_deviation(tracks.log_diameters - usual), LEAST_SPREAD),
@@ -82,7 +85,8 @@ class Odds:
         stray = np.log(share * ratios[bins]) + _log_box_density(rays)
         depths_m = _depths_m(tracks)[np.isfinite(_depths_m(tracks))]
         edges_m = np.quantile(depths_m, DEPTH_SHARES) if len(depths_m) > FEW * len(DEPTH_SHARES) else None
-        return replace(self.with_errors_of(tracks), stray=stray, known=KDTree(tracks.points_m), depths_m=edges_m)
+        known = KDTree(tracks.points_m)
+        return replace(self.with_errors_of(tracks), stray=stray, known=known, unexplained=share, depths_m=edges_m)
 
     def of_sightings(self, ray: Rows, ranges_m: Floats, misses_m: Floats, errors: Floats, loose: Floats) -> Floats:
         """The log odds that each ray is of a fruit that it misses by so much, in metres and in log size."""
@@ -117,10 +121,14 @@ class Odds:
         return np.asarray(np.log(np.nan_to_num(weights, nan=1).clip(ANY_DEPTH, 1)))
 
     def _log_fruit_density(self, points_m: Floats) -> Floats:
-        if self.known is None:
-            return np.full(len(points_m), np.log(FIRST_DENSITY) - 3 * self.log_diameter)
-        radii_m = self.known.query(points_m, k=[CLUSTER])[0][:, 0]
-        return np.asarray(np.log(CLUSTER / (4 / 3 * np.pi * radii_m.clip(np.exp(self.log_diameter)) ** 3)))
+        """While many boxes are unexplained, fruit may also hang where none is known yet."""
+        diameter_m = np.exp(self.log_diameter)
+        density = np.full(len(points_m), self.unexplained**2 * FIRST_DENSITY / diameter_m**3)
+        if self.known is not None:
+            density += CLUSTER / (
+                4 / 3 * np.pi * self.known.query(points_m, k=[CLUSTER])[0][:, 0].clip(diameter_m) ** 3
+            )
+        return np.asarray(np.log(density))
 
 
 def _depths_m(tracks: Tracks) -> Floats:

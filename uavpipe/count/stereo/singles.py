@@ -26,6 +26,7 @@ TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
 LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
 TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
 GOOD_SHARE = 0.4  # of the fruit's scores, the best: false boxes seldom reach them
+EVEN_SCORE = 0.5  # at which a box is as likely real as false, until the flight says otherwise
 ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
 
 
@@ -61,7 +62,7 @@ def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
             ranges_m[left[near]] = ranges_m[seen[nearest[near]]]
     if len(matches.diameters_m):
         least_m, usual_m = np.quantile(matches.diameters_m, [0.02, 0.5])
-        behind = ~matched & (ranges_m * rays.size_rad < HIDDEN_SIZE * least_m)
+        behind = ~matched & ~(ranges_m * rays.size_rad >= HIDDEN_SIZE * least_m)  # or where heights are not known
         by_size_m = usual_m / rays.size_rad
         ranges_m[behind] = np.where(by_size_m < rays.far_m, by_size_m, np.nan)[behind]
     placed = np.flatnonzero((fruit_of < 0) & np.isfinite(ranges_m))
@@ -79,15 +80,15 @@ def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Row
     That is too few, since the trend steepens. The estimate is their geometric mean.
     """
     result = np.ones(len(scores))
-    if not len(fruit_scores):
-        return result * (framed < WELL_FRAMED)
+    if len(fruit_scores) < LEAST_TREND:  # too few to learn from, and perhaps ghosts
+        return result * (framed < WELL_FRAMED) * (scores > EVEN_SCORE)
     like = _scores_if_seen_once(fruit_scores, fruit_views)
     for well in (True, False):
         rows = (framed >= WELL_FRAMED) == well
         real = _real(scores[rows], like)
         foretold = _foretold(fruit_views) if well else np.inf
         if _real(scores[rows], fruit_scores) < ALL_GOOD * rows.sum() or real > TREND_SLACK * foretold:
-            result[rows] = _spread(np.sqrt(real * min(foretold, real)), scores[rows], like)
+            result[rows] = _spread(min(np.sqrt(real * min(foretold, real)), TREND_SLACK * foretold), scores[rows], like)
     return result
 
 
@@ -110,12 +111,12 @@ def _scores_if_seen_once(scores: Floats, views: Rows) -> Floats:
 def _foretold(sighting_views: Rows) -> float:
     sightings = np.bincount(sighting_views, minlength=TREND_VIEWS[-1] + 1)
     fruit = sightings[TREND_VIEWS] / TREND_VIEWS
-    if fruit.sum() < LEAST_TREND or (fruit[:3] == 0).any():
-        return np.inf
-    trend = np.polynomial.Polynomial.fit(TREND_VIEWS, np.log(fruit.clip(0.5)), 1, w=np.sqrt(fruit))
     twice = sightings[2] / 2
+    if fruit.sum() < LEAST_TREND or (fruit[:3] == 0).any():
+        return float(max(twice, fruit[0]))
+    trend = np.polynomial.Polynomial.fit(TREND_VIEWS, np.log(fruit.clip(0.5)), 1, w=np.sqrt(fruit))
     # Where most fruit is in plain view the numbers have a hump, and no line follows them.
-    return float(max(min(np.exp(trend(1)) + max(np.exp(trend(2)) - twice, 0), 2 * fruit[0]), twice))
+    return float(max(min(np.exp(trend(1)) + max(np.exp(trend(2)) - twice, 0), 2 * fruit[0]), min(twice, fruit[0])))
 
 
 def _spread(total: float, scores: Floats, like: Floats) -> Floats:
