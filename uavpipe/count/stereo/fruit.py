@@ -54,7 +54,9 @@ def locate_fruit(
     tracked, hanging = tracked[~fallen[fruit_of[tracked]]], lone[~fallen[fruit_of[lone]]]
     track_views = np.bincount(fruit_of[tracked])[fruit_of[tracked]]
     chance = (views > 1).astype(np.float64)
-    chance[fruit_of[hanging]] = chances(rays.score[hanging], left.framed[hanging], rays.score[tracked], track_views)
+    chance[fruit_of[hanging]] = chances(
+        rays.score[hanging], left.framed[hanging], rays.score[tracked], track_views, left.swallowed
+    )
     diameters_m = np.append(matches.diameters_m, np.full(len(lone), np.nan))
     framed = np.append(views[: len(matches.points_m)], left.framed[lone])
     return Fruit(points_m, diameters_m, views, chance, framed, fallen, fruit_of, matches.miss_m)

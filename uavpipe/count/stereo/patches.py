@@ -16,7 +16,7 @@ from uavpipe.flight.camera import Floats
 from uavpipe.survey.work import Arrays, Key, Work
 
 VERSION = 1  # part of the cache key: raise it when matching would give another answer
-PATCH_RAYS = 8000  # enough to measure the tolerances, and a few seconds' work
+PATCH_RAYS = 18_000  # enough to measure the tolerances, and a few seconds' work
 PATCH_PHOTOS = 200  # a patch's photos are all compared
 LEAST_SIDE_M = 1.0  # a patch is not cut smaller, however many photos show it
 HALO_M = 0.1  # a fruit this near a border is matched on both sides of it

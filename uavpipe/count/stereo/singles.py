@@ -25,7 +25,9 @@ STEEPEST_FALL = (
 TREND_VIEWS = np.arange(3, 9)  # fruit seen this often is nearly all found
 LEAST_TREND = 40  # fruit with those views, below which their numbers foretell nothing
 TREND_SLACK = 2.0  # boxes whose scores are all good are doubted only if they exceed the forecast this many times
-GOOD_SHARE = 0.4  # of the fruit's scores, the best: false boxes seldom reach them
+TREND_WEIGHT = 0.35  # in a geometric mean with the estimate from the scores; set on rendered flights
+GOOD_SHARE, FALSE_GOOD = 0.4, 0.025  # the best of the fruit's scores, and the share of false boxes that reach them
+MOST_SWALLOWED = 0.15  # more are not by chance: they are of fruit that swayed far
 EVEN_SCORE = 0.5  # at which a box is as likely real as false, until the flight says otherwise
 ALL_GOOD = 0.85  # share of real boxes, by their scores, from which there is no sign of false ones
 
@@ -37,6 +39,7 @@ class Leftovers:
     fruit_of: Rows  # as matched, and with the stray sightings
     ranges_m: Floats  # of a ray without fruit: where its fruit would be; NaN if it meets nothing
     framed: Rows  # of such a ray: the photos that have that place in the picture
+    swallowed: float  # lone boxes that lay on another fruit by chance and went to it, for each that is left
 
 
 def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
@@ -47,7 +50,7 @@ def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
     depths_m = (ranges_m - rays.entry_m)[np.isfinite(ranges_m - rays.entry_m)]
     ranges_m[~matched] = np.fmin(rays.entry_m + (np.median(depths_m) if len(depths_m) else 0), rays.far_m)[~matched]
     ranges_m[~matched & np.isnan(rays.entry_m)] = np.nan
-    rows_of = rays.by_photo(np.arange(len(rays)))
+    rows_of, swallowed = rays.by_photo(np.arange(len(rays))), 0
     for photo, fruit, offsets_m in frame_points(rays, matches.points_m):
         seen, left = rows_of[photo][matched[rows_of[photo]]], rows_of[photo][~matched[rows_of[photo]]]
         if len(fruit) and len(left):
@@ -56,6 +59,8 @@ def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
             within_m = np.maximum(STRAY_DIAMETERS * matches.diameters_m[fruit[nearest]], STRAY_MISSES * matches.miss_m)
             same = apart * away_m[nearest] < within_m
             fruit_of[left[same]] = fruit[nearest[same]]
+            # A ring of the same area catches as many by chance.
+            swallowed += min(int((~same & (apart * away_m[nearest] < np.sqrt(2) * within_m)).sum()), int(same.sum()))
         if len(seen) and len(left):
             apart, nearest = KDTree(rays.direction[seen]).query(rays.direction[left])
             near = apart < SAME_BOUGH * rays.size_rad[seen[nearest]]
@@ -69,15 +74,15 @@ def place_leftovers(rays: Rays, matches: Matches) -> Leftovers:
     framed = np.zeros(len(rays), np.intp)
     for _, rows, _ in frame_points(rays, rays.at(ranges_m[placed], placed)):
         framed[placed[rows]] += 1
-    return Leftovers(fruit_of, ranges_m, framed)
+    return Leftovers(fruit_of, ranges_m, framed, swallowed / max(len(placed), 1))
 
 
-def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Rows) -> Floats:
-    """How likely each lone box in the canopy is to be a fruit. The other two describe the matched boxes.
+def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Rows, swallowed: float = 0) -> Floats:
+    """How likely each lone box in the canopy is to be a fruit. The `fruit_` arrays describe the matched boxes.
 
     The number with good scores tells how many boxes are real. That is too many fruit, since some were seen twice and
     not matched. Where many photos frame a place, the trend of fruit seen 8, 7... 3 times foretells those seen less.
-    That is too few, since the trend steepens. The estimate is their geometric mean.
+    That is too few, since the trend steepens. The estimate lies between.
     """
     result = np.ones(len(scores))
     if len(fruit_scores) < LEAST_TREND:  # too few to learn from, and perhaps ghosts
@@ -85,17 +90,19 @@ def chances(scores: Floats, framed: Rows, fruit_scores: Floats, fruit_views: Row
     like = _scores_if_seen_once(fruit_scores, fruit_views)
     for well in (True, False):
         rows = (framed >= WELL_FRAMED) == well
-        real = _real(scores[rows], like)
+        real = _real(scores[rows], like) * (1 + min(swallowed, MOST_SWALLOWED))
         foretold = _foretold(fruit_views) if well else np.inf
         if _real(scores[rows], fruit_scores) < ALL_GOOD * rows.sum() or real > TREND_SLACK * foretold:
-            result[rows] = _spread(min(np.sqrt(real * min(foretold, real)), TREND_SLACK * foretold), scores[rows], like)
+            between = real ** (1 - TREND_WEIGHT) * min(foretold, real) ** TREND_WEIGHT
+            result[rows] = _spread(min(between, TREND_SLACK * foretold), scores[rows], like)
     return result
 
 
 def _real(scores: Floats, like: Floats) -> float:
-    """How many of some boxes are real, if real ones score `like` those, and false ones never well."""
+    """How many of some boxes are real, if real ones score `like` those, and false ones seldom well."""
     good = np.quantile(like, 1 - GOOD_SHARE)
-    return float(min((scores >= good).sum() / (like >= good).mean(), len(scores)))
+    share = ((scores >= good).sum() - FALSE_GOOD * len(scores)) / ((like >= good).mean() - FALSE_GOOD)
+    return float(np.clip(share, 0, len(scores)))
 
 
 def _scores_if_seen_once(scores: Floats, views: Rows) -> Floats:
