@@ -107,7 +107,6 @@ class EvaluateSettings(DetectorSettings):
 class TrainSettings(ModelSettings):
     out: Path = Field(description="Folder for model.safetensors.")
     from_scratch: bool = Field(False, description="Start from random weights, not from those of --model.")
-    teacher: str | None = Field(None, description="A larger model with the same classes, to learn from as well.")
     epochs: int = Field(100, ge=1, description="Passes over the training photos.")
     minutes: float | None = Field(None, gt=0, description="Train for this long, in place of --epochs.")
     batch: int = Field(16, ge=2, le=1024, description="Tiles a step.")
@@ -117,11 +116,6 @@ class TrainSettings(ModelSettings):
     mixup: float = Field(0.1, ge=0, le=1, description="Share of tiles that are blended with another.")
     seed: int = Field(0, ge=0, lt=2**31, description="Random seed.")
     trained_on: str | None = Field(None, description="What the photos show. Stored, and quoted after each run.")
-
-    @field_validator("teacher", mode="before")
-    @classmethod
-    def _path_as_text(cls, teacher: object) -> object:
-        return str(teacher) if isinstance(teacher, Path) else teacher
 
 
 class _Loader(yaml.SafeLoader):

@@ -9,7 +9,6 @@ from ultralytics.nn.modules import Conv, Focus
 
 from uavpipe.errors import InputError
 from uavpipe.networks.attention import CoordinateAttention
-from uavpipe.networks.distillation import disagreement
 from uavpipe.networks.nwd import NwdBoxLoss, nwd
 from uavpipe.networks.spd import fold_spd, spd_conv
 from uavpipe.networks.zoo import ARCHITECTURES, Network
@@ -26,8 +25,7 @@ def test_spd_replaces_every_strided_convolution(architecture):
     modules = list(network.modules())
     assert {module.stride for module in modules if isinstance(module, nn.Conv2d)} == {(1, 1)}
     assert sum(isinstance(module, Focus) for module in modules) == 7  # five in the backbone, two in the neck
-    reaches = [module.reach for module in modules if isinstance(module, CoordinateAttention)]
-    assert reaches == ([40, 20, 10] if "-ca-" in architecture else [])
+    assert [module.reach for module in modules if isinstance(module, CoordinateAttention)] == [40, 20, 10]
     assert network.eval()(torch.zeros(1, 3, 64, 96))[0].shape == (1, 4 + 2, 8 * 12 + 4 * 6 + 2 * 3)
 
 
@@ -42,15 +40,7 @@ def test_the_fold_is_exact(kernel):
     block.conv.conv = nn.Conv2d(12, 5, kernel, padding=kernel // 2)
     block.conv.bn = nn.Identity()  # as after fusing
     x = torch.randn(2, 3, 10, 14, dtype=torch.float64)
-    torch.testing.assert_close(fold_spd(block.double())(x), Focus.forward(block, x), atol=1e-12, rtol=0)
-
-
-@pytest.mark.parametrize("kernel", [1, 3])
-def test_spd_trains_as_if_it_moved_the_pixels(kernel):
-    block, x = spd_conv(Conv(3, 5, 3, 2), kernel).double(), torch.randn(2, 3, 10, 14, dtype=torch.float64)
-    folded, moved = block(x), Focus.forward(block, x)
-    torch.testing.assert_close(folded, moved)
-    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), block.conv.conv.weight) for y in (folded, moved)))
+    torch.testing.assert_close(fold_spd(block.double())(x), block(x), atol=1e-12, rtol=0)
 
 
 @pytest.mark.parametrize("side", [10, 40])
@@ -105,16 +95,3 @@ def test_the_network_trains_with_nwd():
     network(labels | {"img": torch.rand(2, 3, 64, 64)})[0].sum().backward()
     assert isinstance(network.criterion.bbox_loss, NwdBoxLoss)
     assert all(tensor.grad.isfinite().all() for tensor in network.parameters() if tensor.requires_grad)
-
-
-def test_disagreement_with_a_teacher_by_hand():
-    def head(score, first_side):
-        sides = torch.tensor([first_side] + [[0.5, 0.5]] * 3).log().view(1, 8, 1)
-        return {"scores": torch.logit(torch.full((1, 1, 4), score)), "boxes": sides.expand(1, 8, 4)}
-
-    teacher, apart = head(0.5, [0.5, 0.5]), 0.5 * math.log(0.5 / 0.2) + 0.5 * math.log(0.5 / 0.8)
-    assert torch.stack(disagreement(teacher, teacher)).tolist() == [0, 0]
-    # Four anchors at 0.5 weigh 2 in all, and one side in four differs.
-    assert torch.stack(disagreement(head(0.2, [0.2, 0.8]), teacher)).tolist() == pytest.approx(
-        [2 * apart, apart / 4], rel=1e-5
-    )

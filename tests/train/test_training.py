@@ -1,15 +1,17 @@
+import random
 import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
+from ultralytics.utils.instance import Instances
 
 from uavpipe.boxes import Boxes
-from uavpipe.errors import InputError
 from uavpipe.flight.folder import read_photo
 from uavpipe.flight.pixels import read_rgb
 from uavpipe.labels import read_labels, write_labels
@@ -17,6 +19,7 @@ from uavpipe.networks.inference import InferenceNetwork
 from uavpipe.networks.zoo import Network
 from uavpipe.settings import DEFAULT_MODEL, TrainSettings
 from uavpipe.storage import LOCK
+from uavpipe.train import augmentation
 from uavpipe.train.datasets import Example
 from uavpipe.train.fitting import train
 from uavpipe.train.slicing import TILE_PX, choose_scales, write_tiles
@@ -63,6 +66,36 @@ def test_only_a_large_photo_gets_a_scale_of_its_own():
     assert choose_scales(photos, 24) == [0.5, 0.5, 0.125, 0.5, 0.5]
 
 
+def test_warping_and_varying_a_tile_keeps_labels_tight_on_their_fruit():
+    random.seed(0)
+    shapes = []
+    for _ in range(60):
+        image = np.full((320, 320, 3), 114, np.uint8)
+        cv2.ellipse(image, (150, 170), (24, 16), 0, 0, 360, (255, 255, 255), -1)
+        box = np.array([[126, 154, 175, 187]], np.float32)
+        sample = {
+            "img": image,
+            "cls": np.zeros((1, 1)),
+            "instances": Instances(box, np.zeros((0, 1000, 2)), None, "xyxy", False),
+        }
+        warped = augmentation.Warp(size=(320, 320))(sample)
+        grey = augmentation.vary_tile(warped, colours=True)["img"].mean(axis=2)
+        left, top, right, bottom = warped["instances"].bboxes[0].tolist()
+        ys, xs = np.nonzero(grey > (grey.min() + grey.max()) / 2)
+        assert [left, top, right, bottom] == pytest.approx([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], abs=3)
+        shapes.append((right - left) / (bottom - top))
+    assert min(shapes) < 0.6
+    assert max(shapes) > 1.7
+
+
+@pytest.mark.parametrize("colours", [False, True])
+def test_red_fruit_stays_red_where_colour_may_be_the_class(colours):
+    random.seed(0)
+    tiles = [{"img": np.full((16, 16, 3), (30, 30, 200), np.uint8)} for _ in range(40)]
+    strongest = {augmentation.vary_tile(tile, colours=colours)["img"][8, 8].argmax() for tile in tiles}
+    assert strongest == ({0, 1, 2} if colours else {2})
+
+
 def test_new_classes_keep_nearly_all_of_the_weights():
     assert 0.99 < Network(DEFAULT_MODEL, 3).inherit(find_model(DEFAULT_MODEL)) < 1
 
@@ -104,20 +137,6 @@ def test_a_stopped_training_leaves_the_earlier_model_and_a_finished_one_tells_it
     assert trained.model.card.trained_on.startswith("4 labelled photos from data/data.yaml")
     assert trained.model.card.trained_on.endswith(shipped.card.trained_on)
     assert any("started from has mAP50" in note for note in trained.notes)
-
-
-def test_a_teacher_changes_what_is_learnt_and_a_seed_repeats_it(data, tmp_path):
-    def digest(name, teacher):
-        options = {"model": "yolov5n-spd-nwd", "epochs": 2, "batch": 2, "device": "cpu", "teacher": teacher}
-        return train(data / "data.yaml", TrainSettings(out=tmp_path / name, **options), 1).model.digest
-
-    assert digest("a", DEFAULT_MODEL) == digest("b", find_model(DEFAULT_MODEL).path) != digest("c", None)
-
-
-def test_a_teacher_of_other_classes_is_refused(data, tmp_path):
-    (data / "data.yaml").write_text("train: images\nnames: [ripe, unripe]")
-    with pytest.raises(InputError, match="it finds fruit, so it cannot teach"):
-        train(data / "data.yaml", TrainSettings(out=tmp_path / "out", teacher=DEFAULT_MODEL, device="cpu"), 1)
 
 
 def test_a_short_training(data, tmp_path, capfd):

@@ -1,115 +1,91 @@
-"""The light, colours and cameras that drone photos and other crops show.
-
-Each change takes N by 3 by H by W RGB from 0 to 1, on any device, and draws its own strength for each picture.
-"""
+"""Variations that drone photos and other crops show, and that ultralytics' own augmentation lacks."""
 
 import math
 import random
+from typing import Any
 
-import torch
-from scipy.fft import dct
-from torch import Tensor
-from torch.nn import functional
-from torchvision.transforms.v2.functional import gaussian_blur  # type: ignore[import-untyped]
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from ultralytics.data.augment import RandomPerspective
 
-# Shares of the pictures.
-REPAINT, RECOLOUR, SHADE, EXPOSE = 0.35, 0.2, 0.35, 0.5
-SOFTEN, BLUR, SHAKE, GRAIN, COMPRESS = 0.2, 0.1, 0.08, 0.15, 0.15
-HUE_JITTER_RAD = 0.2  # too little to turn ripe into unripe
-DEEPEST_SHADE = 0.2  # of the sunlit value, as inside a crown at noon
-RGB_TO_YCBCR = torch.tensor([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
-BLOCK_DCT = torch.from_numpy(dct(torch.eye(8).numpy(), axis=0, norm="ortho"))
-BLOCK_STEPS = (16 + 8 * (torch.arange(8) + torch.arange(8)[:, None])) / 255  # close to JPEG's tables at quality 50
+ZOOM = (0.4, 1.7)  # teaches fruit from a third to over twice the model's size
+# Most labelled fruit is round, and a model that sees nothing else takes an oval one for a leaf.
+STRETCH_SHARE, MAX_STRETCH = 0.5, 1.9
+# Shares of the tiles.
+REPAINT, RECOLOUR, EXPOSE, BLUR, SHAKE, COMPRESS = 0.35, 0.2, 0.5, 0.15, 0.08, 0.15
 
 
-def vary(images_rgb: Tensor, *, colours: bool) -> Tensor:
-    """Works in place. `colours` must be off where colour may tell the classes apart, as ripeness does."""
-    paints = [(REPAINT, _repaint), (RECOLOUR, _recolour)] if colours else []
-    light = [(1, _jitter), (SHADE, _shade), (EXPOSE, _expose)]
-    camera = [(SOFTEN, _soften), (BLUR, _blur), (SHAKE, _shake), (GRAIN, _grain), (COMPRESS, _compress)]
-    for share, change in paints + light + camera:
-        # Counted on the host, so that nothing waits for the card.
-        if count := sum(random.random() < share for _ in range(len(images_rgb))):
-            chosen = torch.randperm(len(images_rgb), device=images_rgb.device)[:count]
-            images_rgb[chosen] = change(images_rgb[chosen]).clamp(0, 1)
-    return images_rgb
+class Warp(RandomPerspective):
+    """Zoom, any rotation, and stretch along any axis.
+
+    A box is taken to hold an ellipse. Turning its corners instead would make it up to 41% too wide.
+    """
+
+    def _compute_affine_matrix(self, img: NDArray[Any], size: tuple[int, int]) -> tuple[NDArray[Any], float]:
+        zoom = math.exp(random.uniform(*np.log(ZOOM)))
+        stretch = math.sqrt(random.uniform(1, MAX_STRETCH)) if random.random() < STRETCH_SHARE else 1
+        linear = zoom * _turn() @ np.diag([stretch, 1 / stretch]) @ _turn()
+        middle = np.multiply(size, [0.5 + random.uniform(-self.translate, self.translate) for _ in size])
+        matrix = np.eye(3, dtype=np.float32)
+        matrix[:2, :2], matrix[:2, 2] = linear, middle - linear @ img.shape[1::-1] / 2
+        return matrix, zoom
+
+    def apply_bboxes(self, bboxes: NDArray[Any], M: NDArray[Any]) -> NDArray[Any]:
+        centre = (bboxes[:, :2] + bboxes[:, 2:]) / 2 @ M[:2, :2].T + M[:2, 2]
+        half = np.sqrt(np.square((bboxes[:, 2:] - bboxes[:, :2]) / 2) @ np.square(M[:2, :2].T))
+        return np.hstack([centre - half, centre + half])
 
 
-def _draw(images: Tensor, low: float, high: float, channels: int = 1) -> Tensor:
-    return images.new_empty(len(images), channels, 1, 1).uniform_(low, high)
+def vary_tile(sample: dict[str, Any], *, colours: bool) -> dict[str, Any]:
+    """An ultralytics transform. `colours` must be off where colour may tell the classes apart, as ripeness does."""
+    changes = [(REPAINT, _repaint), (RECOLOUR, _recolour)] if colours else []
+    for share, change in [*changes, (EXPOSE, _expose), (BLUR, _blur), (SHAKE, _shake), (COMPRESS, _compress)]:
+        if random.random() < share:
+            sample["img"] = change(sample["img"])
+    return sample
 
 
-def _repaint(images_rgb: Tensor) -> Tensor:
+def _turn() -> NDArray[np.float64]:
+    """Half of all turns are quarter turns, which keep a box exact."""
+    angle = random.uniform(0, math.tau) if random.random() < 0.5 else random.randrange(4) * math.pi / 2
+    return np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+
+
+def _repaint(image_bgr: NDArray[np.uint8]) -> Any:
     """Whatever is redder than a leaf takes any other colour, pale or deep. The leaves and the shading stay."""
-    red, green, _ = images_rgb.split(1, dim=1)
-    redness = ((red - green) * 10).clamp(0, 1)
-    tint = _draw(images_rgb, 0.01, 1, 3)
-    tint = 1 - _draw(images_rgb, 0, 1) * (1 - tint / tint.amax(1, keepdim=True))
-    return images_rgb.lerp(red ** _draw(images_rgb, 0.4, 1.3) * tint, redness)
+    _, green, red = cv2.split(image_bgr)
+    redness = cv2.min(cv2.subtract(red, green), 24).astype(np.float32) / 24
+    tint = np.array([random.random() for _ in range(3)])
+    tint = 1 - random.random() * (1 - tint / tint.max())
+    shades = np.linspace(0, 1, 256)[:, None, None] ** random.uniform(0.4, 1.3) * tint * 255
+    paint = cv2.LUT(cv2.merge([red] * 3), shades.astype(np.uint8))
+    return cv2.blendLinear(paint, image_bgr, redness, 1 - redness)
 
 
-def _recolour(images_rgb: Tensor, reach_rad: float = math.pi, saturation: Tensor | float = 1) -> Tensor:
-    """Turns each colour about the axis of greys."""
-    angle = _draw(images_rgb, -reach_rad, reach_rad)
-    grey = images_rgb.mean(1, keepdim=True)
-    across = images_rgb.roll(1, 1) - images_rgb.roll(-1, 1)
-    return grey + (images_rgb - grey) * (angle.cos() * saturation) + across * (angle.sin() * saturation / 3**0.5)
+def _recolour(image_bgr: NDArray[np.uint8]) -> Any:
+    hsv = cv2.cvtColor(image_bgr, cv2.COLOR_BGR2HSV_FULL)
+    hsv[..., 0] += np.uint8(random.randrange(256))
+    return cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR_FULL)
 
 
-def _jitter(images_rgb: Tensor) -> Tensor:
-    return _recolour(images_rgb, HUE_JITTER_RAD, _draw(images_rgb, 0.3, 1.7)) * _draw(images_rgb, 0.6, 1.3)
+def _expose(image_bgr: NDArray[np.uint8]) -> Any:
+    """Deep shade or haze, and another white balance."""
+    curve = np.linspace(0, 1, 256)[:, None, None] ** random.lognormvariate(0, 0.3)
+    gains = [255 * random.uniform(0.88, 1.12) for _ in range(3)]
+    return cv2.LUT(image_bgr, (curve * gains).clip(0, 255).astype(np.uint8))
 
 
-def _shade(images_rgb: Tensor) -> Tensor:
-    """Shadows from the size of a leaf to that of a branch, sharp or soft."""
-    count, _, height, width = images_rgb.shape
-    coarse, fine = (
-        functional.interpolate(images_rgb.new_empty(count, 1, cells, cells).normal_(), (height, width), mode="bicubic")
-        for cells in (5, 24)
-    )
-    field = coarse + fine * _draw(images_rgb, 0, 1) + _draw(images_rgb, -0.5, 1)
-    shadow = torch.sigmoid(field * _draw(images_rgb, 1, 12))
-    return images_rgb * (1 - shadow * (1 - _draw(images_rgb, DEEPEST_SHADE, 0.7) * _draw(images_rgb, 0.9, 1.1, 3)))
+def _blur(image_bgr: NDArray[np.uint8]) -> Any:
+    return cv2.GaussianBlur(image_bgr, (0, 0), random.uniform(0.5, 1.3))
 
 
-def _expose(images_rgb: Tensor) -> Tensor:
-    """Dusk or haze, and another white balance."""
-    gamma = images_rgb.new_empty(len(images_rgb), 1, 1, 1).log_normal_(0, 0.3)
-    return images_rgb**gamma * _draw(images_rgb, 0.88, 1.12, 3)
+def _shake(image_bgr: NDArray[np.uint8]) -> Any:
+    length_px = random.choice((3, 5))
+    return cv2.blur(image_bgr, random.choice(((length_px, 1), (1, length_px))))
 
 
-def _soften(images_rgb: Tensor) -> Tensor:
-    """A photo from further off, enlarged. Labellers skip far fruit, which teaches that soft fruit does not count."""
-    small_rgb = functional.interpolate(images_rgb, scale_factor=random.uniform(0.3, 0.7), mode="area")
-    enlarged: Tensor = functional.interpolate(small_rgb, images_rgb.shape[2:], mode="bilinear")
-    return enlarged
-
-
-def _blur(images_rgb: Tensor) -> Tensor:
-    blurred: Tensor = gaussian_blur(images_rgb, [7, 7], [random.uniform(0.5, 1.3)])
-    return blurred
-
-
-def _shake(images_rgb: Tensor) -> Tensor:
-    height, width = random.choice(((1, 3), (1, 5), (3, 1), (5, 1)))
-    return functional.avg_pool2d(images_rgb, (height, width), 1, (height // 2, width // 2), count_include_pad=False)
-
-
-def _grain(images_rgb: Tensor) -> Tensor:
-    return images_rgb + torch.randn_like(images_rgb) * _draw(images_rgb, 0, 0.03)
-
-
-def _compress(images_rgb: Tensor) -> Tensor:
-    """What a hard-pressed JPEG loses: it has blocks of false colour, just the size of a fruit. Sides divide by 16."""
-    there, back = RGB_TO_YCBCR.to(images_rgb), RGB_TO_YCBCR.inverse().to(images_rgb)
-    luma, chroma = torch.einsum("oc,nchw->nohw", there, images_rgb).split([1, 2], dim=1)
-    coarseness = 50 / _draw(images_rgb, 10, 60)
-    chroma = functional.interpolate(_quantise(functional.avg_pool2d(chroma, 2), coarseness), scale_factor=2)
-    return torch.einsum("oc,nchw->nohw", back, torch.cat([_quantise(luma, coarseness), chroma], dim=1))
-
-
-def _quantise(planes: Tensor, coarseness: Tensor) -> Tensor:
-    basis = BLOCK_DCT.to(planes)
-    steps = BLOCK_STEPS.to(planes)[:, None] * coarseness[..., None, None]
-    waves = torch.einsum("uy,ncrykx,vx->ncrukv", basis, planes.unflatten(3, (-1, 8)).unflatten(2, (-1, 8)), basis)
-    return torch.einsum("uy,ncrukv,vx->ncrykx", basis, (waves / steps).round() * steps, basis).reshape(planes.shape)
+def _compress(image_bgr: NDArray[np.uint8]) -> Any:
+    """A hard-pressed JPEG has blocks of false colour, just the size of a fruit."""
+    _, jpeg = cv2.imencode(".jpg", image_bgr, [cv2.IMWRITE_JPEG_QUALITY, random.randint(10, 60)])
+    return cv2.imdecode(jpeg, cv2.IMREAD_COLOR)

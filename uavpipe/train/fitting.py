@@ -20,10 +20,12 @@ from uavpipe.storage import claiming, drafting, free_name, set_aside
 from uavpipe.train.datasets import Example, read_dataset, separate
 from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
 from uavpipe.train.progress import showing_progress
-from uavpipe.train.slicing import SLICING_THREADS, choose_scales, write_tiles
+from uavpipe.train.slicing import choose_scales, write_tiles
 from uavpipe.train.trainer import Trainer
 from uavpipe.weights import Card, Model, find_model, shipped_models, write_model
 
+FRUIT_PX = 24.0  # for a new model: twice the NWD's scale, and three cells of the finest output
+SLICING_THREADS = 4  # each holds one decoded photo
 INTERIM_SCORE = 0.3  # stands in the card until the threshold is measured, so that a stopped training leaves a model
 
 
@@ -50,16 +52,10 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     card = Card(
         architecture=start.card.architecture if start else settings.model,
         classes=dataset.classes,
-        fruit_px=start.card.fruit_px if start else ARCHITECTURES[settings.model].fruit_px,
+        fruit_px=start.card.fruit_px if start else FRUIT_PX,
         score=INTERIM_SCORE,
         trained_on=settings.trained_on or photos + (f", and before that on {parent.card.trained_on}" if parent else ""),
     )
-    teacher = find_model(settings.teacher) if settings.teacher else None
-    if teacher and not _same_classes(teacher.card, card):
-        raise InputError(
-            f"{teacher.source}: it finds {', '.join(teacher.card.classes)}, so it cannot teach the classes of {data}; "
-            "train a teacher on that data first, or leave out --teacher"
-        )
     torch.manual_seed(settings.seed)
     network = Network(card.architecture, len(card.classes))
     if parent:
@@ -71,14 +67,14 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
         checks = _slice(validation, card, folder, "val", skipped)
         # A stopped training leaves this file, and the earlier model as it was.
         unfinished = free_name(path, "unfinished")
-        trainer = Trainer(network, teacher, card, folder, unfinished, settings, device, cores)
+        trainer = Trainer(network, card, folder, unfinished, settings, device, cores)
         with showing_progress():
             trainer.train()
 
         found, labelled = _find(find_model(str(unfinished)), checks, device), [example.labels for example, _ in checks]
         score = unbiased_threshold(found, labelled)
         scores = score_boxes(found, labelled, score)
-        if parent and _same_classes(parent.card, card):
+        if parent and (parent.card.classes == card.classes or len(parent.card.classes) == len(card.classes) == 1):
             before = score_boxes(_find(parent, checks, device), labelled, parent.card.score).map50
             advice = (
                 "" if scores.map50 > before else " Training did not help: keep to that model, or label more photos."
@@ -90,10 +86,6 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
         unfinished.rename(path)
         trainer.csv.replace(settings.out / "training.csv")
     return Trained(find_model(str(path)), scores, skipped, notes)
-
-
-def _same_classes(first: Card, second: Card) -> bool:
-    return first.classes == second.classes or len(first.classes) == len(second.classes) == 1
 
 
 def _find(model: Model, checks: list[tuple[Example, float]], device: str) -> list[Boxes]:

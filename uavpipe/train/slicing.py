@@ -15,7 +15,6 @@ from uavpipe.train.datasets import Example
 
 TILE_PX = 320
 OVERLAP_PX = 32
-SLICING_THREADS = 4  # each holds one decoded photo
 MIN_SHARE_IN_TILE = 0.3  # of a box's area, for it to stay a label; about as much as a labeller needs to see
 
 

@@ -1,26 +1,29 @@
 """Ultralytics' trainer, made to train uavpipe's networks offline and to write no pickle."""
 
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from ultralytics.data import YOLODataset
+from ultralytics.data.augment import RandomPerspective
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils.callbacks import get_default_callbacks
 
 from uavpipe.errors import InputError
-from uavpipe.networks.distillation import TaughtLoss
-from uavpipe.networks.zoo import Network, load_network
+from uavpipe.networks.zoo import Network
 from uavpipe.settings import TrainSettings
-from uavpipe.train.batches import Batches
+from uavpipe.train.augmentation import Warp, vary_tile
 from uavpipe.train.slicing import TILE_PX
-from uavpipe.weights import Card, Model, write_model
+from uavpipe.weights import Card, write_model
 
 VALIDATION_SHARE = 0.05  # of the time at most; short epochs are not each followed by a validation
 RECIPE = {
     "cos_lr": True,
     "momentum": 0.937,
     "warmup_momentum": 0.8,
+    "hsv_h": 0.03,
     "close_mosaic": 0,
     "patience": 0,
 }
@@ -42,7 +45,6 @@ class Trainer(DetectionTrainer):
     def __init__(
         self,
         network: Network,
-        teacher: Model | None,
         card: Card,
         folder: Path,
         model_path: Path,
@@ -50,7 +52,7 @@ class Trainer(DetectionTrainer):
         device: str,
         cores: int,
     ) -> None:
-        self.teacher, self.card, self.folder, self.model_path = teacher, card, folder, model_path
+        self.card, self.folder, self.model_path = card, folder, model_path
         self.validation_due = 0.0
         # Ultralytics' check for float16 downloads a model, so only bfloat16 is used.
         halved = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -60,7 +62,7 @@ class Trainer(DetectionTrainer):
             "save_dir": str(folder / "log"),
             "device": device,
             "amp": "bf16" if halved else False,
-            "workers": 0,
+            "workers": cores - 1,
             "imgsz": TILE_PX,
             "epochs": settings.epochs,
             "time": settings.minutes and settings.minutes / 60,
@@ -85,19 +87,14 @@ class Trainer(DetectionTrainer):
         splits = {split: str(self.folder / "images" / split) for split in ("train", "val")}
         return splits | {"names": dict(enumerate(self.card.classes)), "nc": len(self.card.classes), "channels": 3}
 
-    def get_dataloader(self, dataset_path: str, batch_size: int = 16, rank: int = 0, mode: str = "train") -> Any:
-        if mode != "train":
-            return super().get_dataloader(dataset_path, batch_size, rank, mode)
-        dataset = self.build_dataset(dataset_path, mode, batch_size)
-        return Batches(dataset, self.folder / "tiles.rgb", batch_size, self.args.mixup, self.device)
-
-    def preprocess_batch(self, batch: dict[str, Any]) -> dict[str, Any]:
-        return batch
-
-    def _setup_train(self) -> None:
-        super()._setup_train()
-        if self.teacher:  # only now, so that the averaged copy of the network is made without it
-            self.model.criterion = TaughtLoss(self.model, load_network(self.teacher).fuse(verbose=False))
+    def build_dataset(self, img_path: str, mode: str = "train", batch: int | None = None) -> YOLODataset:
+        dataset: YOLODataset = super().build_dataset(img_path, mode, batch)
+        if mode == "train":
+            geometry = dataset.transforms[0].transforms  # mixup shares this list
+            assert isinstance(geometry[-1], RandomPerspective)
+            geometry[-1] = Warp(size=(TILE_PX, TILE_PX))
+            dataset.transforms.insert(-1, partial(vary_tile, colours=len(self.card.classes) == 1))
+        return dataset
 
     def validate(self) -> tuple[Any, Any]:
         start = time.monotonic()
