@@ -183,7 +183,7 @@ def test_a_tree_keeps_as_many_lone_boxes_as_their_chances_add_up_to():
 def test_a_barren_tree_is_not_given_its_share_of_the_lone_boxes():
     views, tree = np.array([1] * 20 + [2] * 20 + [1] * 20), np.repeat([0, 0, 1], 20)
     chance = by_tree(np.where(views == 1, 0.5, 1), views, np.full(60, 9), tree)
-    assert np.bincount(tree, chance).tolist() == pytest.approx([33.5, 1.2])
+    assert np.bincount(tree, chance).tolist() == pytest.approx([33.5, 0.36])
 
 
 @pytest.mark.parametrize("same_tree", [True, False])

@@ -65,3 +65,10 @@ def test_classes_are_named_by_their_file(tmp_path, place):
     assert imported(tmp_path, {place: "green\nripe\n"}, ["a.jpg"]).classes == ("green", "ripe")
     with pytest.raises(InputError, match="use 2 classes"):
         imported(tmp_path, {place: "green\n"}, ["a.jpg"])
+
+
+def test_one_fruit_with_a_box_of_each_class_is_one_fruit(tmp_path):
+    lines = "0 0.5 0.5 0.1 0.1 0.6\n1 0.501 0.5 0.1 0.1 0.8\n0 0.55 0.5 0.1 0.1 0.4\n"
+    boxes = imported(tmp_path, {"a.txt": lines}, ["a.jpg"]).fruit["a.jpg"]
+    assert boxes.class_id.tolist() == [1, 0]
+    assert boxes.score.tolist() == pytest.approx([0.8, 0.4])

@@ -61,7 +61,8 @@ def _one_a_fruit(boxes: Boxes) -> Boxes:
     """Detectors that suppress class by class can give one fruit a box of each. The best is kept."""
     own, other, iou = boxes.overlaps(boxes)
     rank = np.argsort(np.argsort(-boxes.score, kind="stable"))
-    return boxes[np.setdiff1d(np.arange(len(boxes)), own[(iou >= SAME_BOX_IOU) & (rank[other] < rank[own])])]
+    beaten = (iou >= SAME_BOX_IOU) & (rank[other] < rank[own]) & (boxes.class_id[other] != boxes.class_id[own])
+    return boxes[np.setdiff1d(np.arange(len(boxes)), own[beaten])]
 
 
 def _tails(name: str) -> list[str]:
