@@ -23,7 +23,7 @@ from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy import Surface, find_trees
 from uavpipe.survey.crowns import Geometries, centres, find_glimpses
 from uavpipe.survey.frame import Shot
-from uavpipe.survey.group import Group
+from uavpipe.survey.group import Group, mostly_rtk
 from uavpipe.survey.orchard import Fit, Orchard
 from uavpipe.survey.views import View
 from uavpipe.survey.work import Work
@@ -59,7 +59,7 @@ class Matched:
         )
         found = find_trees(surface, work)
         cameras = {shot.photo.name: shot.camera for shot in bundle.shots}
-        rtk = 2 * sum(shot.photo.rtk for shot in bundle.shots) > len(cameras)
+        rtk = mostly_rtk(views)
         crowns, heights_m = found.geometry.to_numpy(), found.height_m.to_numpy()
         group = Group(
             cameras, crowns, heights_m, surface.seen, rtk, SOLVED_ERROR_M, battery=mode(map(batteries.get, cameras))

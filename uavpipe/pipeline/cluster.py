@@ -118,12 +118,12 @@ class Cluster:
     def _client(self) -> Client:
         address = self._settings.scheduler
         client: Client
-        self._stack.enter_context(dask.config.set(LARGE_TASKS))
         if not address:
             self._stack.enter_context(_local_turn)
             with _stops_deferred():
                 client = self._stack.enter_context(Client(self._start_local(), set_as_default=False))
             return client
+        self._stack.enter_context(dask.config.set(LARGE_TASKS))
         try:
             client = self._stack.enter_context(Client(address, timeout=CONNECT_S, set_as_default=False))
         except (OSError, ValueError, TypeError):
@@ -135,7 +135,7 @@ class Cluster:
         return client
 
     def _start_local(self) -> SpecCluster:
-        self._stack.enter_context(dask.config.set(LOCAL_CONFIG))
+        self._stack.enter_context(dask.config.set(LOCAL_CONFIG | LARGE_TASKS))
         # Dask sets OMP_NUM_THREADS and the like here for its workers to inherit, and leaves them set.
         self._stack.callback(_restore_environment, dict(os.environ))
         # A spawned process first runs its parent's main script again, unless that is marked as a package's __main__.

@@ -76,6 +76,10 @@ class Group:
         return names[int(misses_m.argmin())]
 
 
+def mostly_rtk(views: Sequence[View]) -> bool:
+    return 2 * sum(view.shot.photo.rtk for view in views) > len(views)
+
+
 def group_of_views(views: Sequence[View], *, battery: int | None = None) -> Group:
     """One battery of loose views."""
     crowns = find_crowns(views)
@@ -85,7 +89,7 @@ def group_of_views(views: Sequence[View], *, battery: int | None = None) -> Grou
         crowns=crowns,
         heights_m=np.full(len(crowns), np.nan),
         seen=shapely.union_all([*plain, *crowns]),
-        rtk=2 * sum(view.shot.photo.rtk for view in views) > len(views),
+        rtk=mostly_rtk(views),
         error_m=LOOSE_ERROR_M,
         battery=battery,
     )

@@ -10,7 +10,7 @@ from uavpipe.count.stereo.corrections import steadied, weighed
 from uavpipe.count.stereo.odds import Odds
 from uavpipe.count.stereo.rays import Rays, Rows
 from uavpipe.count.stereo.search import gather, partners, propose, times_framed
-from uavpipe.count.stereo.tracks import Tracks, best_of_each
+from uavpipe.count.stereo.tracks import Tracks, best_of_each, ranks
 from uavpipe.flight.camera import Floats
 
 SURE, LIKELY = 6.0, 2.0  # log odds
@@ -117,7 +117,7 @@ def _choose(rivals: Tracks, odds: Odds, needed: float) -> Tracks:
 
 def _unbeaten(rivals: Tracks, merits: Floats) -> NDArray[np.bool_]:
     """The tracks that are the best for every one of their rays."""
-    rank = np.argsort(np.argsort(merits, kind="stable")).astype(np.float64)
+    rank = ranks(merits)
     return np.asarray(rivals.sum(best_of_each(rivals.ray, rank[rivals.track]).astype(np.float64)) == rivals.views)
 
 
@@ -145,7 +145,7 @@ def _merged(tracks: Tracks, odds: Odds) -> Tracks:
     together = table[twins].max(axis=1)
     union = Tracks(tracks.rays, np.nonzero(together >= 0)[0], together[together >= 0].astype(np.intp))
     gains = _log_odds(union, odds) - _log_odds(tracks, odds)[twins].sum(axis=1)
-    rank = np.argsort(np.argsort(gains, kind="stable")).astype(np.float64)
+    rank = ranks(gains)
     best = best_of_each(twins.ravel(), rank.repeat(2)).reshape(-1, 2).all(axis=1) & (gains > 0)
     numbers = np.arange(len(tracks))
     numbers[twins[best, 1]] = twins[best, 0]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from uavpipe.count.stereo.matching import match
 from uavpipe.count.stereo.rays import Rays, Rows
-from uavpipe.count.stereo.tracks import best_of_each
+from uavpipe.count.stereo.tracks import best_of_each, ranks
 from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.work import Arrays, Key, Work
@@ -115,7 +115,7 @@ def _joined(parts: list[Arrays], members: list[Rows], count: int) -> Matches:
     every = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     # By views first, as each patch has its own odds, and the one that holds the fruit has all its rays.
     views = np.bincount(track, minlength=starts[-1])
-    rank = np.argsort(np.lexsort((every["log_odds"], views))).astype(np.float64)
+    rank = ranks(every["log_odds"], views)
     won = best_of_each(ray, rank[track])
     kept = 2 * np.bincount(track[won], minlength=len(views)) > views
     won &= kept[track]

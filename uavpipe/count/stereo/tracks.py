@@ -108,6 +108,11 @@ class Tracks:
         return self.sum(weights * self.log_sizes) / self.sum(weights)
 
 
+def ranks(*keys: Floats | Rows) -> Floats:
+    """Merits without ties, so that every group agrees on the better of two rows. The last key counts most."""
+    return np.argsort(np.lexsort(keys)).astype(np.float64)
+
+
 def best_of_each(groups: Rows, merits: Floats) -> NDArray[np.bool_]:
     """Marks the row of greatest merit in each group; of equals, the first."""
     order = np.lexsort((-merits, groups))
