@@ -107,6 +107,7 @@ class EvaluateSettings(DetectorSettings):
 class TrainSettings(ModelSettings):
     out: Path = Field(description="Folder for model.safetensors.")
     from_scratch: bool = Field(False, description="Start from random weights, not from those of --model.")
+    teacher: str | None = Field(None, description="A model whose answers to learn, in place of the labels.")
     epochs: int = Field(100, ge=1, description="Passes over the training photos.")
     minutes: float | None = Field(None, gt=0, description="Train for this long, in place of --epochs.")
     batch: int = Field(16, ge=2, le=1024, description="Tiles a step.")

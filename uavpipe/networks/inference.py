@@ -28,6 +28,11 @@ class InferenceNetwork(nn.Module):
         self.eval().requires_grad_(False)
 
     def forward(self, tiles_rgb: Tensor) -> Tensor:
-        levels = self.network(tiles_rgb.permute(0, 3, 1, 2).to(next(self.parameters()).dtype))
-        raw = self.head.forward_head(levels, self.head.cv2, self.head.cv3)
+        raw = self.heads(tiles_rgb)
         return torch.cat([self.head.dfl(raw["boxes"]), raw["scores"]], dim=1).transpose(1, 2)
+
+    def heads(self, tiles_rgb: Tensor) -> dict[str, Tensor]:
+        """The head's outputs as they are in training."""
+        levels = self.network(tiles_rgb.permute(0, 3, 1, 2).to(next(self.parameters()).dtype))
+        raw: dict[str, Tensor] = self.head.forward_head(levels, self.head.cv2, self.head.cv3)
+        return raw

@@ -1,12 +1,25 @@
 """SPD-Conv (Sunkara and Luo 2022): space to depth by 2, then a convolution of stride 1."""
 
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional
 from ultralytics.nn.modules import Conv, Focus
 
 
+class SpdConv(Focus):
+    """Ultralytics' Focus is SPD-Conv. This one trains in the folded form, which spares the gradients of four slices."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(x)  # type: ignore[no-any-return, no-untyped-call]
+        inner = self.conv.conv
+        sums = functional.conv2d(x, _folded_kernel(inner), stride=2, padding=2 * (inner.kernel_size[0] // 2))
+        output: Tensor = self.conv.act(self.conv.bn(sums))
+        return output
+
+
 def spd_conv(strided: Conv, kernel: int) -> nn.Module:
-    """An SPD-Conv with the channels of the strided convolution that it replaces. Ultralytics calls it Focus."""
-    return Focus(strided.conv.in_channels, strided.conv.out_channels, kernel)
+    """An SPD-Conv with the channels of the strided convolution that it replaces."""
+    return SpdConv(strided.conv.in_channels, strided.conv.out_channels, kernel)  # type: ignore[no-untyped-call]
 
 
 def fold_spd(block: Focus) -> nn.Module:
@@ -17,8 +30,13 @@ def fold_spd(block: Focus) -> nn.Module:
     inner = block.conv.conv
     outputs, stacked, kernel, _ = inner.weight.shape
     folded = nn.Conv2d(stacked // 4, outputs, 2 * kernel, stride=2, padding=2 * (kernel // 2))
-    # Focus stacks its four phases with the row offset varying fastest.
-    phases = inner.weight.data.reshape(outputs, 2, 2, stacked // 4, kernel, kernel)  # out, dx, dy, in, y, x
-    folded.weight.data = phases.permute(0, 3, 4, 2, 5, 1).reshape(folded.weight.shape)
+    folded.weight.data = _folded_kernel(inner).detach()
     folded.bias = inner.bias
     return nn.Sequential(folded, block.conv.act)
+
+
+def _folded_kernel(inner: nn.Conv2d) -> Tensor:
+    outputs, stacked, kernel, _ = inner.weight.shape
+    # Focus stacks its four phases with the row offset varying fastest.
+    phases = inner.weight.reshape(outputs, 2, 2, stacked // 4, kernel, kernel)  # out, dx, dy, in, y, x
+    return phases.permute(0, 3, 4, 2, 5, 1).reshape(outputs, stacked // 4, 2 * kernel, 2 * kernel)

@@ -1,6 +1,7 @@
 """The architectures: ultralytics' stock networks with modules swapped."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from uavpipe.errors import InputError
 from uavpipe.networks.attention import CoordinateAttention
 from uavpipe.networks.nwd import NwdDetectionLoss
 from uavpipe.networks.spd import spd_conv
-from uavpipe.weights import Model
+from uavpipe.weights import Card, Model, write_model
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,24 @@ class Architecture:
     # A 1x1 SPD-Conv costs less than the strided 3x3 that it replaces, and a 3x3 four times as much.
     spd_kernel: int = 1
     stem_kernel: int = 3
-    attention_reach_px: int = 320  # the side of a training tile
+    attention_reach_px: int | None = 320  # the side of a training tile; None for no attention
+    head_channels: int | None = None  # ultralytics' own 64 or more are a quarter of a narrow network's time
+    activation: type[nn.Module] = nn.SiLU
+    fruit_px: float = 24.0  # for a new model: twice the NWD's scale, and three cells of the finest output
 
 
 ARCHITECTURES = {
     "yolov5s-spd-ca-nwd": Architecture("yolov5s.yaml"),
     "yolov5n-spd-ca-nwd": Architecture("yolov5n.yaml"),
+    # For CPUs, where SiLU's exponential would be a sixth of its time.
+    "yolov5n-spd-nwd": Architecture(
+        "yolov5n.yaml", attention_reach_px=None, head_channels=32, activation=nn.ReLU, fruit_px=20.0
+    ),
 }
 
 
 class Network(DetectionModel):
-    """YOLOv5 with SPD-Conv for every strided convolution, attention on each output of the neck, and the NWD loss."""
+    """YOLOv5 with SPD-Conv for every strided convolution, the NWD loss, and attention if the design has it."""
 
     model: Any  # the layers in order, each with ultralytics' wiring
 
@@ -45,12 +53,29 @@ class Network(DetectionModel):
         for index, layer in enumerate(self.model):
             if isinstance(layer, Conv) and layer.conv.stride == (2, 2):
                 self.swap(index, spd_conv(layer, design.spd_kernel if index else design.stem_kernel))
+        if design.attention_reach_px:
+            self._attend(design.attention_reach_px)
+        if design.head_channels:
+            self._narrow_head(design.head_channels)
+        for block in self.modules():
+            if isinstance(block, Conv) and isinstance(block.act, nn.SiLU):
+                block.act = design.activation()
+        initialize_weights(self)
+
+    def _attend(self, reach_px: int) -> None:
         head = self.model[-1]
         for index, stride in zip(head.f, head.stride.tolist(), strict=True):
             neck = self.model[index]
-            attention = CoordinateAttention(neck.cv3.conv.out_channels, design.attention_reach_px // int(stride))
+            attention = CoordinateAttention(neck.cv3.conv.out_channels, reach_px // int(stride))
             self.swap(index, nn.Sequential(neck, attention))
-        initialize_weights(self)
+
+    def _narrow_head(self, channels: int) -> None:
+        head = self.model[-1]
+        for branch in (*head.cv2, *head.cv3):
+            branch[0] = Conv(branch[0].conv.in_channels, channels, 3)
+            branch[1] = Conv(channels, channels, 3)
+            branch[2] = nn.Conv2d(channels, branch[2].out_channels, 1)
+        head.bias_init()
 
     def swap(self, index: int, layer: Any) -> None:
         """Put a layer in another's place, wired as that one was."""
@@ -71,6 +96,11 @@ class Network(DetectionModel):
         }
         self.load_state_dict(fitting, strict=False)
         return float(sum(map(torch.numel, fitting.values())) / sum(map(torch.numel, own.values())))
+
+    def write(self, path: Path, card: Card) -> None:
+        # Kernels are nearly all of the file. Variances stay in 32 bits, since they can pass float16's range.
+        stored = {name: value.half() if value.ndim == 4 else value for name, value in self.state_dict().items()}
+        write_model(path, {name: value.cpu().contiguous().numpy() for name, value in stored.items()}, card)
 
 
 def load_network(model: Model) -> Network:

@@ -21,10 +21,10 @@ from uavpipe.train.datasets import Example, read_dataset, separate
 from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
 from uavpipe.train.progress import showing_progress
 from uavpipe.train.slicing import choose_scales, write_tiles
+from uavpipe.train.teaching import teach
 from uavpipe.train.trainer import Trainer
 from uavpipe.weights import Card, Model, find_model, shipped_models, write_model
 
-FRUIT_PX = 24.0  # for a new model: twice the NWD's scale, and three cells of the finest output
 SLICING_THREADS = 4  # each holds one decoded photo
 INTERIM_SCORE = 0.3  # stands in the card until the threshold is measured, so that a stopped training leaves a model
 
@@ -48,13 +48,20 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     bare = settings.model in ARCHITECTURES and (settings.from_scratch or settings.model not in shipped_models())
     start = None if bare else find_model(settings.model)
     parent = None if settings.from_scratch else start
+    teacher = find_model(settings.teacher) if settings.teacher else None
+    if teacher and len(teacher.card.classes) != len(dataset.classes):
+        raise InputError(
+            f"{teacher.source}: it knows {', '.join(teacher.card.classes)}, and {data} names "
+            f"{', '.join(dataset.classes)}; train a teacher on these classes first"
+        )
+    source = teacher or parent
     photos = f"{len(training)} labelled photo{'s' * (len(training) > 1)} from {data.resolve().parent.name}/{data.name}"
     card = Card(
         architecture=start.card.architecture if start else settings.model,
         classes=dataset.classes,
-        fruit_px=start.card.fruit_px if start else FRUIT_PX,
+        fruit_px=start.card.fruit_px if start else ARCHITECTURES[settings.model].fruit_px,
         score=INTERIM_SCORE,
-        trained_on=settings.trained_on or photos + (f", and before that on {parent.card.trained_on}" if parent else ""),
+        trained_on=settings.trained_on or photos + (f", and before that on {source.card.trained_on}" if source else ""),
     )
     torch.manual_seed(settings.seed)
     network = Network(card.architecture, len(card.classes))
@@ -63,13 +70,17 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
 
     path = settings.out / "model.safetensors"
     with claiming(settings.out), drafting(settings.out) as folder:
-        _slice(training, card, folder, "train", skipped)
+        _slice(training, teacher.card if teacher else card, folder, "train", skipped)
         checks = _slice(validation, card, folder, "val", skipped)
         # A stopped training leaves this file, and the earlier model as it was.
         unfinished = free_name(path, "unfinished")
-        trainer = Trainer(network, card, folder, unfinished, settings, device, cores)
-        with showing_progress():
-            trainer.train()
+        if teacher:
+            losses = teach(network, card, teacher, folder, unfinished, settings, device, cores, blank=not parent)
+        else:
+            trainer = Trainer(network, card, folder, unfinished, settings, device, cores)
+            with showing_progress():
+                trainer.train()
+            losses = trainer.csv
 
         found, labelled = _find(find_model(str(unfinished)), checks, device), [example.labels for example, _ in checks]
         score = unbiased_threshold(found, labelled)
@@ -84,7 +95,7 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
         if path.exists():
             notes.append(f"The earlier model was kept as {set_aside(path)}.")
         unfinished.rename(path)
-        trainer.csv.replace(settings.out / "training.csv")
+        losses.replace(settings.out / "training.csv")
     return Trained(find_model(str(path)), scores, skipped, notes)
 
 

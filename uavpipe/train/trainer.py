@@ -1,29 +1,26 @@
 """Ultralytics' trainer, made to train uavpipe's networks offline and to write no pickle."""
 
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from ultralytics.data import YOLODataset
-from ultralytics.data.augment import RandomPerspective
 from ultralytics.models.yolo.detect import DetectionTrainer
 from ultralytics.utils.callbacks import get_default_callbacks
 
 from uavpipe.errors import InputError
 from uavpipe.networks.zoo import Network
 from uavpipe.settings import TrainSettings
-from uavpipe.train.augmentation import Warp, vary_tile
 from uavpipe.train.slicing import TILE_PX
-from uavpipe.weights import Card, write_model
+from uavpipe.train.tile_set import describe_tiles, training_tiles
+from uavpipe.weights import Card
 
 VALIDATION_SHARE = 0.05  # of the time at most; short epochs are not each followed by a validation
 RECIPE = {
     "cos_lr": True,
     "momentum": 0.937,
     "warmup_momentum": 0.8,
-    "hsv_h": 0.03,
     "close_mosaic": 0,
     "patience": 0,
 }
@@ -84,16 +81,12 @@ class Trainer(DetectionTrainer):
         """Ultralytics' callbacks report to outside services, so none is run."""
 
     def get_dataset(self) -> dict[str, Any]:
-        splits = {split: str(self.folder / "images" / split) for split in ("train", "val")}
-        return splits | {"names": dict(enumerate(self.card.classes)), "nc": len(self.card.classes), "channels": 3}
+        return describe_tiles(self.folder, self.card)
 
     def build_dataset(self, img_path: str, mode: str = "train", batch: int | None = None) -> YOLODataset:
-        dataset: YOLODataset = super().build_dataset(img_path, mode, batch)
         if mode == "train":
-            geometry = dataset.transforms[0].transforms  # mixup shares this list
-            assert isinstance(geometry[-1], RandomPerspective)
-            geometry[-1] = Warp(size=(TILE_PX, TILE_PX))
-            dataset.transforms.insert(-1, partial(vary_tile, colours=len(self.card.classes) == 1))
+            return training_tiles(self.folder, self.card, self.args.mixup)
+        dataset: YOLODataset = super().build_dataset(img_path, mode, batch)
         return dataset
 
     def validate(self) -> tuple[Any, Any]:
@@ -111,11 +104,7 @@ class Trainer(DetectionTrainer):
 
     def save_model(self) -> bool:
         if self.fitness is not None:
-            state = self.ema.ema.state_dict()
-            # Kernels are nearly all of the file. Variances stay in 32 bits, since they can pass float16's range.
-            stored = {name: value.half() if value.ndim == 4 else value for name, value in state.items()}
-            arrays = {name: value.cpu().contiguous().numpy() for name, value in stored.items()}
-            write_model(self.model_path, arrays, self.card)
+            self.ema.ema.write(self.model_path, self.card)
         return True
 
     def final_eval(self) -> None:
