@@ -46,6 +46,7 @@ class DetectorSettings(ModelSettings):
     score: float | None = Field(
         None, ge=0.01, le=1, description="Keep boxes from this score up. The model's own threshold if unset."
     )
+    skip_bare: bool = Field(True, description="Leave out soil and sky, where no fruit hangs.")
     workers: int | None = Field(
         None, ge=1, le=256, description="Local worker processes. Sized to the machine if unset."
     )
