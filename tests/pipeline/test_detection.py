@@ -17,7 +17,10 @@ STONES, LADEN, SPARSE = [0.75] * 3 + [0.35] * 110, [0.8] * 40 + [0.4] * 50, [0.8
 )
 def test_which_scores_overrule_the_height_tags(tmp_path, photos, overruled):
     def each(_, missing):
-        return [(n, {"score": np.array(photos[int(p.name)]), "device": "cpu"}) for n, p in enumerate(missing)]
+        return [
+            (n, {"score": np.array(photos[int(p.name)]), "device": "cpu", "network_s": 0})
+            for n, p in enumerate(missing)
+        ]
 
     cluster = SimpleNamespace(device="cpu", each=each)
     stage = DetectionStage(find_model(DEFAULT_MODEL), DetectorSettings(), cluster, Cache(tmp_path))

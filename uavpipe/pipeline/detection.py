@@ -42,6 +42,7 @@ class Detections:
     notes: list[str] = field(default_factory=list)
     scales: Counter[float] = field(default_factory=Counter)  # photos at each
     devices: set[str] = field(default_factory=set)  # those that did any work
+    network_s: float = 0.0  # inside the network, summed over the workers' threads
     cached: int = 0
 
     @property
@@ -105,7 +106,8 @@ class DetectionStage:
 
     def _show_fruit(self, photos: Sequence[Photo], scale: float) -> bool:
         """Whether a few of the photos, searched in full, plainly show fruit."""
-        results, cached = self._each("Checking for fruit", tasks.detect, (scale, False), _sample(photos))
+        options = (scale, False, self.settings.skip_bare)
+        results, cached = self._each("Checking for fruit", tasks.detect, options, _sample(photos))
         plain = [_plain(result["score"]) for result in results if isinstance(result, dict)]
         witnesses = min(2, len(photos))
         shown = sum(map(bool, plain)) >= witnesses and sum(plain) >= witnesses * PLAIN_FRUIT
@@ -114,7 +116,7 @@ class DetectionStage:
         return shown
 
     def _detect(self, photos: Sequence[Photo], scale: float, *, fixed: bool) -> None:
-        results, cached = self._each("Finding fruit", tasks.detect, (scale, fixed), photos)
+        results, cached = self._each("Finding fruit", tasks.detect, (scale, fixed, self.settings.skip_bare), photos)
         self.found.cached += cached
         for photo, result in zip(photos, results, strict=True):
             if isinstance(result, PhotoError):
@@ -137,6 +139,7 @@ class DetectionStage:
                 results[missing[index].name] = result
                 if not isinstance(result, PhotoError):
                     self.found.devices.add(str(result.pop("device")))
+                    self.found.network_s += float(result.pop("network_s"))
                     self.cache.put(stage, task.key(missing[index]), result)
                 advance(", ".join(sorted(self.found.devices)))
         return [results[photo.name] for photo in photos], len(photos) - len(missing)

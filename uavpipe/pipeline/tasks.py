@@ -13,15 +13,18 @@ from uavpipe.flight.photo import Photo
 from uavpipe.survey.work import Arrays
 from uavpipe.weights import Model
 
-VERSION = 1  # part of every cache key: raise it when a task would give another answer
+VERSION = 2  # part of every cache key: raise it when a task would give another answer
 
 
 def probe(photo: Photo, detector: Detector) -> Arrays:
     return {"fruit_px": np.array(probe_photo(photo, detector) or np.nan)}
 
 
-def detect(photo: Photo, detector: Detector, scale: float, fixed: bool) -> Arrays:
-    boxes, scale = (detect_at(photo, detector, scale), scale) if fixed else detect_from(photo, detector, scale)
+def detect(photo: Photo, detector: Detector, scale: float, fixed: bool, skip_bare: bool) -> Arrays:
+    if fixed:
+        boxes = detect_at(photo, detector, scale, skip_bare)
+    else:
+        boxes, scale = detect_from(photo, detector, scale, skip_bare)
     return vars(boxes) | {"scale": np.array(scale)}
 
 
@@ -42,4 +45,6 @@ class Task:
         if not photo.path.parent.is_dir():
             raise InputError(f"{photo.path}: worker {worker.name} cannot see it; mount it there under the same path")
         detector = load_detector(self.model, self.device, worker.state.nthreads)
-        return self.function(photo, detector, *self.options) | {"device": np.array(detector.runtime.name)}
+        runtime, before_s = detector.runtime, detector.runtime.network_s
+        found = self.function(photo, detector, *self.options)
+        return found | {"device": np.array(runtime.name), "network_s": np.array(runtime.network_s - before_s)}
