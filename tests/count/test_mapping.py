@@ -173,7 +173,9 @@ def test_a_high_photo_over_the_close_ups_adds_trees_but_no_counts(tmp_path):
 
 def test_a_photo_that_cannot_be_decoded_stops_nothing(stations, tmp_path):
     (broken := tmp_path / "broken.jpg").write_bytes(stations.photos[0].path.read_bytes()[:2000])
-    layers, notes = stations.retagged(lambda n, _: {} if n else {"path": broken}).run(inventory=stations.tree_map())
+    layers, notes = stations.retagged(lambda n, _: {} if n else {"path": broken, "digest": "cut"}).run(
+        inventory=stations.tree_map()
+    )
     assert layers.photos.reason.notna().tolist() == [True] + [False] * 5
     assert layers.trees.fruit_count[0] > 0
     assert any("could not be decoded" in note for note in notes)

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from uavpipe.boxes import Boxes
 from uavpipe.count.stereo import patches
 from uavpipe.count.stereo.credible import by_tree, likeliest
-from uavpipe.count.stereo.fruit import locate_fruit
+from uavpipe.count.stereo.fruit import Searched, locate_fruit
 from uavpipe.count.stereo.resection import Sought, resect
 from uavpipe.count.stereo.singles import chances
 from uavpipe.errors import PhotoError
@@ -43,7 +43,8 @@ class Sighted:
         return np.bincount(self.fruit_of[self.fruit_of >= 0], minlength=len(self.fruit_m))
 
     def locate(self, work=None):
-        return locate_fruit(self.cameras, self.boxes, np.full(len(self.cameras), 4.0), Hedge(), work or InProcess())
+        searched = Searched(self.cameras, self.boxes, np.full(len(self.cameras), 4.0), Hedge())
+        return locate_fruit([searched], work or InProcess())[0]
 
     def scores(self, found, within_m=0.05):
         """Precision and recall of the fruit with two or more views."""

@@ -1,87 +1,106 @@
-"""From solved poses to matched bundles, with the photos that only their fruit can place."""
+"""From solved poses to matched bundles, many at once."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
-from uavpipe.count.sources import Matched
-from uavpipe.count.stereo.resection import MAX_FRUIT, Sought, resect
+from uavpipe.count.sources import Matched, match
+from uavpipe.count.stragglers import NEAR_RANGES, placed_by_fruit
 from uavpipe.survey.bundle import Bundle
-from uavpipe.survey.canopy import Surface, overlapped
+from uavpipe.survey.canopy.pairs import overlapped, with_ties
+from uavpipe.survey.canopy.surface import Surface
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.poses import Poses
 from uavpipe.survey.work import Work
 
 ROUNDS = 4  # each reaches a little farther round a tree
-LEAST_GAIN = 0.04  # share of a bundle's photos: fewer are not worth matching it again
-SAME_BATTERY_M, OTHER_BATTERY_M = 1.5, 6.0  # how far plain GPS puts a photo from where a bundle would
-NEAR_RANGES = 2.0  # a photo with no fruit of the bundle within so many of its ranges shows other trees
 
 
 def match_bundles(
     poses: Poses,
     boxes: Mapping[str, Boxes],
     batteries: Mapping[str, int],
-    measure: Callable[[Bundle], Surface],
+    measure: Callable[[Sequence[Bundle]], list[Surface]],
     work: Work,
 ) -> list[Matched]:
-    """The largest first, no photo in two. `batteries` has every photo, in the order flown."""
+    """The largest first, no photo in two. `batteries` has every photo, in the order flown.
+
+    A bundle may take in the photos of a smaller one beside it, so that one waits. All the others go together.
+    """
     searched, taken = [shot for shot in poses.shots if shot.photo.name in boxes], set[str]()
     index = shapely.STRtree([shapely.Point(shot.camera.position_m[:2]) for shot in searched])
-    order, matched = {name: number for number, name in enumerate(batteries)}, []
-    for whole in poses.bundles:
-        bundle = overlapped(replace(whole, shots=[shot for shot in whole.shots if shot.photo.name not in taken]))
-        if bundle is None:
-            continue
-        source = Matched.of(bundle, measure(bundle), boxes, batteries, work)
+    order = {name: number for number, name in enumerate(batteries)}
+
+    def beside(source: Matched) -> list[Shot]:
+        rows = index.query(source.surface.seen, "dwithin", NEAR_RANGES * source.range_m)
+        near = [searched[row] for row in np.sort(rows)]
+        return [shot for shot in near if shot.photo.name not in taken and shot.photo.name not in source.group.cameras]
+
+    def matched_now(bundles: dict[int, Bundle]) -> dict[int, Matched]:
+        every = list(bundles.values())
+        return dict(zip(bundles, match(every, measure(every), boxes, batteries, work), strict=True))
+
+    def grown(bundles: dict[int, Bundle]) -> dict[int, Matched]:
+        sources = matched_now(bundles)
         for _ in range(ROUNDS):
-            range_m = float(np.median([view.range_m for view in source.views]))
-            rows = index.query(source.surface.seen, "dwithin", NEAR_RANGES * range_m)
-            near = [searched[row] for row in np.sort(rows)]
-            outside = [s for s in near if s.photo.name not in taken and s.photo.name not in source.group.cameras]
-            added = _placed_by_fruit(source, range_m, outside, boxes, batteries, work)
-            if len(added.shots) < LEAST_GAIN * len(bundle.shots):
+            growing = [sources[number] for number in bundles]
+            added = placed_by_fruit(growing, [beside(source) for source in growing], boxes, batteries, work)
+            pairs = zip(bundles.items(), added, strict=True)
+            if not (bundles := {number: _joined(own, more, order) for (number, own), more in pairs if more.shots}):
                 break
-            shots = sorted([*bundle.shots, *added.shots], key=lambda shot: order[shot.photo.name])
-            bundle = Bundle(shots, bundle.ties_m | added.ties_m)
-            source = Matched.of(bundle, measure(bundle), boxes, batteries, work)
-        if source.holds_together(boxes):
-            matched.append(source)
-            taken.update(source.group.cameras)
-    return matched
+            sources |= matched_now(bundles)
+        return sources
+
+    waiting, matched = _precedence(poses.bundles), {}
+    while waiting:
+        ready = [number for number, before in waiting.items() if not any(other in waiting for other in before)]
+        left = {number: overlapped(_without(poses.bundles[number], taken)) for number in ready}
+        sources = grown({number: bundle for number, bundle in left.items() if bundle})
+        for number in ready:
+            if source := sources.get(number):
+                if not taken.isdisjoint(source.group.cameras):
+                    continue  # another has just taken some of its photos, so it is matched again without them
+                if source.holds_together(boxes):
+                    matched[number] = source
+                    taken.update(source.group.cameras)
+            del waiting[number]
+    return [matched[number] for number in sorted(matched)]
 
 
-def _placed_by_fruit(
-    source: Matched,
-    range_m: float,
-    shots: Sequence[Shot],
-    boxes: Mapping[str, Boxes],
-    batteries: Mapping[str, int],
-    work: Work,
-) -> Bundle:
-    fruit, added = source.fruit, Bundle([], {})
-    sure = np.flatnonzero(fruit.views > 1)
-    if not len(sure) or not shots:
-        return added
-    index, own = KDTree(fruit.points_m[sure, :2]), {batteries[name] for name in source.group.cameras}
-    near_m = index.query([shot.camera.position_m[:2] for shot in shots])[0]
-    shots = [shot for shot, away_m in zip(shots, near_m, strict=True) if away_m < NEAR_RANGES * range_m]
-    if len(shots) < LEAST_GAIN * len(source.views):
-        return added
+def _precedence(bundles: Sequence[Bundle]) -> dict[int, list[int]]:
+    """Each bundle's number, the largest first, with those before it that are aimed within a range of where it is."""
+    tied = [with_ties(bundle) for bundle in bundles]
+    # Equals go by their content. In the order flown, each tree of a row would wait for the last.
+    numbers = sorted(
+        (number for number, bundle in enumerate(tied) if bundle.shots),
+        key=lambda number: (-len(bundles[number].shots), tied[number].shots[0].photo.digest),
+    )
+    subjects = [_subject(tied[number]) for number in numbers]
+    aims = np.array([aims for aims, _ in subjects], object)
+    before: dict[int, list[int]] = {number: [] for number in numbers}
+    for pair in shapely.STRtree(aims).query(aims, "dwithin", np.array([range_m for _, range_m in subjects])).T:
+        if pair[0] != pair[1]:
+            before[numbers[pair.max()]].append(numbers[pair.min()])
+    return before
 
-    def sought(shot: Shot) -> Sought:
-        camera, name = shot.camera, shot.photo.name
-        aim_m = camera.position_m[:2] + range_m * camera.attitude.camera_to_world[:2, 2]
-        rows = sure[index.query(aim_m, range(1, min(MAX_FRUIT, len(sure)) + 1))[1]]
-        reach_m = SAME_BATTERY_M if batteries[name] in own else OTHER_BATTERY_M
-        return Sought(camera, boxes[name], reach_m, fruit.points_m[rows], fruit.diameters_m[rows], fruit.miss_m)
 
-    for shot, found in zip(shots, work.map("Placing by fruit", resect, [sought(s) for s in shots]), strict=True):
-        if isinstance(found, tuple):
-            added.shots.append(Shot(shot.photo, found[0]))
-            added.ties_m[shot.photo.name] = found[1]
-    return added
+def _subject(bundle: Bundle) -> tuple[shapely.MultiPoint, float]:
+    """Where its photos are aimed, and their usual range."""
+    ranges_m = [bundle.range_m(shot) for shot in bundle.shots]
+    aims_m = [
+        shot.camera.position_m[:2] + range_m * shot.camera.attitude.camera_to_world[:2, 2]
+        for shot, range_m in zip(bundle.shots, ranges_m, strict=True)
+    ]
+    return shapely.MultiPoint(aims_m), float(np.median(ranges_m))
+
+
+def _without(bundle: Bundle, names: set[str]) -> Bundle:
+    return replace(bundle, shots=[shot for shot in bundle.shots if shot.photo.name not in names])
+
+
+def _joined(first: Bundle, second: Bundle, order: Mapping[str, int]) -> Bundle:
+    shots = sorted([*first.shots, *second.shots], key=lambda shot: order[shot.photo.name])
+    return Bundle(shots, first.ties_m | second.ties_m)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import mode
 
+import geopandas as gpd
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -14,13 +15,14 @@ from uavpipe.boxes import Boxes
 from uavpipe.count import best_view, triangulated
 from uavpipe.count.exposure import Scene
 from uavpipe.count.solids import Solids
-from uavpipe.count.stereo.fruit import Fruit, locate_fruit
+from uavpipe.count.stereo.fruit import Fruit, Searched, locate_fruit
 from uavpipe.count.stereo.singles import WELL_FRAMED
 from uavpipe.count.tally import Tally
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.alignment import snap
 from uavpipe.survey.bundle import Bundle
-from uavpipe.survey.canopy import Surface, find_trees
+from uavpipe.survey.canopy.surface import Surface
+from uavpipe.survey.canopy.trees import find_trees
 from uavpipe.survey.crowns import Geometries, centres, find_glimpses
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.group import Group, mostly_rtk
@@ -44,27 +46,9 @@ class Matched:
     fruit: Fruit
     group: Group
 
-    @classmethod
-    def of(
-        cls, bundle: Bundle, surface: Surface, boxes: Mapping[str, Boxes], batteries: Mapping[str, int], work: Work
-    ) -> Matched:
-        views = [_view(shot, bundle.ties_m[shot.photo.name], surface) for shot in bundle.shots]
-        searched = [view for view in views if view.shot.photo.name in boxes]
-        fruit = locate_fruit(
-            [view.camera for view in searched],
-            [boxes[view.shot.photo.name] for view in searched],
-            np.array([view.range_m for view in searched]),
-            surface,
-            work,
-        )
-        found = find_trees(surface, work)
-        cameras = {shot.photo.name: shot.camera for shot in bundle.shots}
-        rtk = mostly_rtk(views)
-        crowns, heights_m = found.geometry.to_numpy(), found.height_m.to_numpy()
-        group = Group(
-            cameras, crowns, heights_m, surface.seen, rtk, SOLVED_ERROR_M, battery=mode(map(batteries.get, cameras))
-        )
-        return cls(views, surface, fruit, group)
+    @property
+    def range_m(self) -> float:
+        return float(np.median([view.range_m for view in self.views]))
 
     def holds_together(self, boxes: Mapping[str, Boxes]) -> bool:
         """False if most good boxes had no other photo to match in: the photos share the soil, but not the crowns."""
@@ -85,7 +69,8 @@ class Matched:
         views = moved_views(self.views, fit)
         crowns, heights_m, trees = _in_reach(views, orchard, orchard.claims[number])
         unmoved = shapely.transform(crowns, lambda xy: xy - fit.shift_m(xy))
-        drawn = np.append(orchard.trees.from_map.to_numpy(bool), True)[trees]
+        drawn = trees < 0
+        drawn[~drawn] = orchard.trees.from_map.to_numpy(bool)[trees[~drawn]]
         whole = np.where(drawn, 1, triangulated.whole_shares(unmoved, self.surface.seen))
         solids = self._standing(crowns, heights_m, centres(unmoved))
         fruit = replace(self.fruit, points_m=points_m)
@@ -107,6 +92,20 @@ class Unmatched:
     def scene_of(self, view: View) -> Scene:
         """The group's own crowns before one of its views."""
         return best_view.scenes_of([view], self.group.crowns, self.group.heights_m)[0]
+
+
+def match(
+    bundles: Sequence[Bundle],
+    surfaces: Sequence[Surface],
+    boxes: Mapping[str, Boxes],
+    batteries: Mapping[str, int],
+    work: Work,
+) -> list[Matched]:
+    """The fruit and the crowns of each bundle, on its surface."""
+    views = [[_view(shot, own, surface) for shot in own.shots] for own, surface in zip(bundles, surfaces, strict=True)]
+    fruit = locate_fruit([_searched(*own, boxes) for own in zip(views, surfaces, strict=True)], work)
+    groups = [_group(*own, batteries) for own in zip(views, surfaces, find_trees(surfaces, work), strict=True)]
+    return [Matched(*parts) for parts in zip(views, surfaces, fruit, groups, strict=True)]
 
 
 def count_unmatched(parts: Mapping[int, Unmatched], boxes: Mapping[str, Boxes], orchard: Orchard) -> list[Tally]:
@@ -135,16 +134,26 @@ def _in_reach(
     """The crowns near some views, their heights, and their rows in the orchard's trees: -1 for those of no tree."""
     reaches = np.array([view.reach().buffer(view.range_m) for view in views], object)
     rows = np.intersect1d(orchard.trees.sindex.query(reaches)[1], claims)
-    others = orchard.others[np.unique(shapely.STRtree(orchard.others).query(reaches)[1])]
+    others = orchard.others[np.unique(orchard.others_index.query(reaches)[1])]
     trees = orchard.trees.iloc[rows]
     heights_m = np.append(trees.height_m.to_numpy(float, na_value=np.nan), np.full(len(others), np.nan))
     return np.append(trees.geometry.to_numpy(), others), heights_m, np.append(rows, np.full(len(others), -1))
 
 
-def _view(shot: Shot, ties_m: Floats, surface: Surface) -> View:
-    """A solved shot. Its range is that of its nearer tie points, since far trees lie behind a close-up."""
-    camera = shot.camera
-    depths_m = (ties_m - camera.position_m) @ camera.attitude.camera_to_world[:, 2]
+def _searched(views: Sequence[View], surface: Surface, boxes: Mapping[str, Boxes]) -> Searched:
+    views = [view for view in views if view.shot.photo.name in boxes]
+    own = [boxes[view.shot.photo.name] for view in views]
+    return Searched([view.camera for view in views], own, np.array([view.range_m for view in views]), surface)
+
+
+def _group(views: Sequence[View], surface: Surface, trees: gpd.GeoDataFrame, batteries: Mapping[str, int]) -> Group:
+    cameras = {view.shot.photo.name: view.camera for view in views}
+    crowns, heights_m, battery = trees.geometry.to_numpy(), trees.height_m.to_numpy(), mode(map(batteries.get, cameras))
+    return Group(cameras, crowns, heights_m, surface.seen, mostly_rtk(views), SOLVED_ERROR_M, battery=battery)
+
+
+def _view(shot: Shot, bundle: Bundle, surface: Surface) -> View:
+    camera, ties_m = shot.camera, bundle.ties_m[shot.photo.name]
     ground_m = np.fmin(surface.ground_m(ties_m[:, :2]), ties_m[:, 2])
     height_m = max(camera.position_m[2] - float(np.median(ground_m)), LEAST_HEIGHT_M)
-    return View(shot, camera, float(np.quantile(depths_m, 0.3)), height_m, [], np.empty(0))
+    return View(shot, camera, bundle.range_m(shot), height_m, [], np.empty(0))

@@ -14,7 +14,7 @@ from uavpipe.flight.folder import Flight
 from uavpipe.flight.photo import Photo
 from uavpipe.pipeline.intake import take_in
 from uavpipe.settings import RunSettings
-from uavpipe.survey.canopy import Heights, read_heights
+from uavpipe.survey.canopy.heights import Heights, read_heights
 from uavpipe.survey.frame import place
 from uavpipe.survey.imported import Imported, import_poses
 from uavpipe.survey.inventory import read_trees
@@ -52,7 +52,7 @@ def read_inputs(folder: Path, out: Path, settings: RunSettings) -> tuple[Flight,
     if inventory is not None:
         check_inventory(flown.photos, inventory)
         anchors = read_anchors(settings.anchor, {photo.name for photo in flown.photos}, set(inventory.tree_id))
-    if heights := read_heights(settings.heights) if settings.heights else None:
+    if heights := read_heights(settings.heights.absolute()) if settings.heights else None:
         check_heights(flown.photos, heights)
     return flown, Known(inventory, anchors, imported, heights, settings.fruit_mm), notes
 

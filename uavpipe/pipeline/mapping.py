@@ -21,7 +21,9 @@ from uavpipe.count.tally import combine
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import map_notes
 from uavpipe.pipeline.known import Known
-from uavpipe.survey.canopy import Heights, measure_surface, trees_in
+from uavpipe.survey.canopy.heights import Heights
+from uavpipe.survey.canopy.measure import measure_surfaces
+from uavpipe.survey.canopy.supplied import trees_in
 from uavpipe.survey.frame import Frame, Placement, place
 from uavpipe.survey.group import Group, group_of_views
 from uavpipe.survey.looks import Looks, look_at
@@ -65,7 +67,7 @@ def map_flight(
     frame = placement.frame
     poses = solve_poses(photos, placement, known.imported.cameras(frame) if known.imported and frame else {}, work)
     inventory = known.inventory.to_crs(frame.crs) if frame and known.inventory is not None else None
-    measure = partial(measure_surface, work=work, heights=known.heights, frame=frame)
+    measure = partial(measure_surfaces, work=work, heights=known.heights, frame=frame)
     matched = match_bundles(poses, boxes, placement.batteries, measure, work)
     loose = _loose_views(poses, matched, placement, boxes, inventory, known.fruit_mm, work)
     unmatched = _unmatched(loose.views, matched, placement, boxes, known.anchors)
@@ -119,7 +121,7 @@ def _loose_views(
     diameters_m = np.concatenate([np.empty(0), *(source.fruit.diameters_m for source in matched)])
     if np.isfinite(diameters_m).any():
         fruit_mm = 1000 * float(np.nanmedian(diameters_m))
-    looks = look_at(shots, boxes, partial(work.map, "Outlining crowns"))
+    looks = look_at(shots, boxes, work)
     drawn = np.empty(0, object) if inventory is None else inventory.geometry[inventory.hedge.isna()].to_numpy()
     views, scale = make_views(shots, boxes, looks, drawn, fruit_mm)
     return _Loose(views, looks, scale)

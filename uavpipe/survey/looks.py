@@ -1,9 +1,9 @@
 """The one pass over the pixels: each photo is decoded small, for its crowns and its ties to the next photo."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,10 @@ from uavpipe.flight.pixels import read_rgb
 from uavpipe.survey.foliage import Mask, Outline, crown_outlines, foliage_mask
 from uavpipe.survey.frame import Shot
 from uavpipe.survey.parallax import Features, Tie, far_enough_apart, find_features, stride, tie
+from uavpipe.survey.work import Arrays, Key, Work, camera_key, digest
 
-# Like the built-in, except that an item which kills its worker may have a PhotoError as its result.
-Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-
+VERSION = 1  # part of the cache key: raise it when outlines or ties would change
+ACTIVITY = "Outlining crowns"
 PICTURE_PX = 640  # the long side at which a photo that shows fruit still shows leaves
 HIGH_PICTURE_PX = 1280  # for a photo too high to show fruit, whose crowns are small
 PHOTOS_A_TASK = 12  # a task also decodes the photo after its last, so longer ones waste less
@@ -35,6 +35,35 @@ class Looks:
     ties: list[Tie] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)  # with the reason
 
+    @classmethod
+    def of(cls, arrays: Arrays) -> Self:
+        """From the result of `arrays`."""
+        looks = cls({name: [] for name in arrays["photos"].tolist()})
+        for name, *outline in zip(arrays["outlined"].tolist(), arrays["pixels_xy"], arrays["on_edge"], strict=True):
+            looks.outlines[name].append(Outline(*outline))
+        for number, (a, b) in enumerate(arrays["names"].tolist()):
+            rows, (turn_a, turn_b) = arrays["tie"] == number, arrays["turned"][number].tolist()
+            offsets_m, weight = (arrays["first_m"][rows], arrays["second_m"][rows]), float(arrays["weight"][number])
+            looks.ties.append(Tie((a, b), (turn_a, turn_b), weight, offsets_m, arrays["on_foliage"][rows]))
+        return looks
+
+    def arrays(self) -> Arrays:
+        """All but `unreadable`."""
+        outlines = [outline for own in self.outlines.values() for outline in own]
+        return {
+            "photos": np.array(list(self.outlines), str),
+            "outlined": np.array([name for name, own in self.outlines.items() for _ in own], str),
+            "pixels_xy": np.array([outline.pixels_xy for outline in outlines]),
+            "on_edge": np.array([outline.on_edge for outline in outlines]),
+            "names": np.array([pair.names for pair in self.ties], str),
+            "turned": np.array([pair.turned for pair in self.ties]),
+            "weight": np.array([pair.weight for pair in self.ties]),
+            "tie": np.array([number for number, pair in enumerate(self.ties) for _ in pair.on_foliage]),
+            "first_m": np.vstack([np.empty((0, 3)), *(pair.offsets_m[0] for pair in self.ties)]),
+            "second_m": np.vstack([np.empty((0, 3)), *(pair.offsets_m[1] for pair in self.ties)]),
+            "on_foliage": np.concatenate([np.empty(0, bool), *(pair.on_foliage for pair in self.ties)]),
+        }
+
 
 @dataclass(frozen=True, eq=False)
 class _Run:
@@ -48,27 +77,38 @@ class _Run:
     def of(cls, shots: Sequence[Shot], boxes: Mapping[str, Boxes]) -> Self:
         return cls(shots, {s.photo.name: boxes[s.photo.name] for s in shots if s.photo.name in boxes})
 
+    @property
+    def key(self) -> Key:
+        photos = [(s.photo.name, s.photo.digest, s.photo.height_m, s.photo.altitude_m, s.photo.rtk) for s in self.shots]
+        boxes = [(name, digest(fruit.xyxy)) for name, fruit in self.boxes.items()]
+        return VERSION, photos, [camera_key(shot.camera) for shot in self.shots], boxes
 
-def look_at(shots: Sequence[Shot], boxes: Mapping[str, Boxes], map: Map) -> Looks:
-    """`shots` are in the order flown. The result does not depend on how `map` spreads the work."""
+
+def look_at(shots: Sequence[Shot], boxes: Mapping[str, Boxes], work: Work) -> Looks:
+    """`shots` are in the order flown."""
     stretches = [shots[start : start + PHOTOS_A_TASK + LOOK_AHEAD] for start in range(0, len(shots), PHOTOS_A_TASK)]
     runs = [_Run.of(stretch, boxes) for stretch in stretches]
     looks = Looks()
-    for run, outcome in zip(runs, map(_look_along, runs), strict=True):
-        part = _salvage(run, map) if isinstance(outcome, PhotoError) else outcome
+    results = work.cached(ACTIVITY, _crown_outlines, [run.key for run in runs], runs.__getitem__)
+    for run, outcome in zip(runs, results, strict=True):
+        part = _salvage(run, work) if isinstance(outcome, PhotoError) else Looks.of(outcome)
         looks.outlines.update(part.outlines)
         looks.ties.extend(part.ties)
         looks.unreadable.update(part.unreadable)
     return looks
 
 
-def _salvage(run: _Run, map: Map) -> Looks:
-    """Find the photos that kill their worker by opening each alone, and look along the run without them."""
+def _salvage(run: _Run, work: Work) -> Looks:
+    """Find the photos that cannot be read, or kill their worker, by opening each alone, and do without them."""
     names = [shot.photo.name for shot in run.shots]
-    alone = map(_look_along, [_Run.of([shot], run.boxes) for shot in run.shots])
+    alone = work.map(ACTIVITY, _look_along, [_Run.of([shot], run.boxes) for shot in run.shots])
     fatal = {name: str(part) for name, part in zip(names, alone, strict=True) if isinstance(part, PhotoError)}
-    (part,) = map(_look_along, [replace(run, fatal=fatal)])
+    (part,) = work.map(ACTIVITY, _look_along, [replace(run, fatal=fatal)])
     return Looks(unreadable=dict.fromkeys(names[:PHOTOS_A_TASK], str(part))) if isinstance(part, PhotoError) else part
+
+
+def _crown_outlines(run: _Run) -> Arrays:
+    return _look_along(run).arrays()
 
 
 def _look_along(run: _Run) -> Looks:
@@ -80,11 +120,7 @@ def _look_along(run: _Run) -> Looks:
         if photo.name in run.fatal:
             return None
         long_px = HIGH_PICTURE_PX if fruit is None else PICTURE_PX
-        try:
-            image_rgb = read_rgb(photo.path, min(long_px / max(photo.width, photo.height), 1.0))
-        except PhotoError as error:
-            looks.unreadable[photo.name] = str(error)
-            return None
+        image_rgb = read_rgb(photo.path, min(long_px / max(photo.width, photo.height), 1.0))
         scale = image_rgb.shape[1] / photo.width
         mask = foliage_mask(image_rgb, (fruit or Boxes.of()).scaled(scale, scale), _widest_px(shot, fruit) * scale)
         return image_rgb, mask, find_features(image_rgb, mask, photo.width, photo.height)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import geopandas as gpd
 import numpy as np
@@ -34,6 +35,10 @@ class Orchard:
     others: Geometries  # crowns whose fruit goes to no tree: excluded ones, and found ones that the map lacks
     fits: list[Fit]  # one for each group
     claims: list[Indices]  # for each group, the rows of `trees` that it may count. Never an excluded one
+
+    @cached_property
+    def others_index(self) -> shapely.STRtree:
+        return shapely.STRtree(self.others)
 
 
 def settle_orchard(groups: Sequence[Group], inventory: gpd.GeoDataFrame | None) -> Orchard:

@@ -12,7 +12,9 @@ from uavpipe.flight.camera import Attitude, Camera, Lens
 from uavpipe.flight.photo import Photo
 from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.grid import Grid, Sheet
-from uavpipe.survey.canopy.ground import surface_over
+from uavpipe.survey.canopy.ground import surfaces_over
+from uavpipe.survey.canopy.measure import measure_surfaces
+from uavpipe.survey.canopy.trees import find_trees
 from uavpipe.survey.frame import Frame, Shot
 from uavpipe.survey.work import InProcess
 
@@ -56,7 +58,15 @@ def surface_of(top_m, cells=256, leafiness=np.nan):
     heights_m = top_m(x, y) + np.random.default_rng(1).normal(0, 0.015, x.shape)
     colour = leafiness(x, y) if callable(leafiness) else np.full(x.shape, leafiness)
     sheet = Sheet(np.zeros(2, np.int64), np.stack([heights_m, heights_m, colour]).astype(np.float32))
-    return surface_over(Grid.of(0.1, 3, [sheet]), InProcess())
+    return surfaces_over([Grid.of(0.1, 3, [sheet])], InProcess())[0]
+
+
+def measured(bundle, heights=None, frame=None):
+    return measure_surfaces([bundle], InProcess(), heights, frame)[0]
+
+
+def trees_on(surface):
+    return find_trees([surface], InProcess())[0]
 
 
 def camera(x, y, height_m, yaw_deg=0.0, pitch_deg=-90.0, focal_px=270.0):

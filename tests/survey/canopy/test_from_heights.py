@@ -2,15 +2,13 @@ import numpy as np
 import pytest
 import shapely
 
-from tests.survey.canopy.scenes import Scene, surface_of
-from uavpipe.survey.canopy import find_trees
-from uavpipe.survey.work import InProcess
+from tests.survey.canopy.scenes import Scene, surface_of, trees_on
 
 MIXED = [(4, 4, 0.4, 1.0), (7, 4, 1.0, 2.2), (15, 8, 2.8, 6.0), (6, 15, 1.3, 3.0), (21, 20, 0.5, 1.1)]
 
 
 def trees_of(top_m, **options):
-    return find_trees(surface_of(top_m, **options), InProcess())
+    return trees_on(surface_of(top_m, **options))
 
 
 def terraces(x, y):
@@ -23,7 +21,7 @@ def terraces(x, y):
 def test_young_and_large_trees_and_the_ground_under_them(rise):
     scene = Scene(MIXED, rise)
     surface = surface_of(scene.top_m)
-    scene.assert_found(find_trees(surface, InProcess()))
+    scene.assert_found(trees_on(surface))
     points_xy = np.random.default_rng(0).uniform(0, 25, (3000, 2))
     assert surface.ground_m(points_xy) == pytest.approx(scene.ground_m(*points_xy.T), abs=0.15)
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import shapely
 
-from tests.survey.canopy.scenes import DATUM_M, Scene, camera, photograph
+from tests.survey.canopy.scenes import DATUM_M, Scene, camera, measured, photograph, trees_on
 from uavpipe.survey.bundle import Bundle
-from uavpipe.survey.canopy import find_trees, measure_surface, overlapped
-from uavpipe.survey.canopy.pairs import MAX_PARTNERS, choose_pairs
+from uavpipe.survey.canopy.measure import measure_surfaces
+from uavpipe.survey.canopy.pairs import MAX_PARTNERS, choose_pairs, overlapped
 from uavpipe.survey.work import InProcess
 
 ROW = [(0, 0, 1.0, 2.3), (2.8, 0.2, 0.8, 1.9)]
@@ -36,15 +36,15 @@ def test_trees_and_the_ground_under_them_are_measured(flight, tmp_path):
     scene, cameras = FLIGHTS[flight]
     bundle = overlapped(photograph(scene, cameras, tmp_path))
     assert len(bundle.shots) == len(cameras)
-    surface = measure_surface(bundle, InProcess())
-    scene.assert_found(find_trees(surface, InProcess()), within_m=0.2)
+    surface = measured(bundle)
+    scene.assert_found(trees_on(surface), within_m=0.2)
     stems_xy = np.array(scene.trees)[:, :2]
     assert surface.ground_m(stems_xy) == pytest.approx(scene.ground_m(*stems_xy.T), abs=0.1)
     assert surface.top_m(stems_xy) == pytest.approx(scene.top_m(*stems_xy.T), abs=0.35)
 
 
 def test_a_crop_answers_as_the_whole_does_and_nothing_is_known_beyond_the_photos(line):
-    surface = measure_surface(line, InProcess())
+    surface = measured(line)
     crop = pickle.loads(pickle.dumps(surface.within((0.1, 0.1, 1, 1))))
     points_xy = np.random.default_rng(0).uniform(0.1, 1, (50, 2))
     assert np.array_equal(crop.top_m(points_xy), surface.top_m(points_xy))
@@ -58,7 +58,7 @@ def test_a_damaged_photo_costs_only_itself(tmp_path):
     scene, cameras = FLIGHTS["one line"]
     bundle = photograph(scene, cameras, tmp_path)
     bundle.shots[-1].photo.path.write_bytes(b"not a picture")
-    scene.assert_found(find_trees(measure_surface(bundle, InProcess()), InProcess()), within_m=0.2)
+    scene.assert_found(trees_on(measured(bundle)), within_m=0.2)
 
 
 def test_cache_keys_follow_the_cameras(line):
@@ -70,7 +70,7 @@ def test_cache_keys_follow_the_cameras(line):
     seen = []
     for bundle in (line, line, Bundle([line.shots[0].turned(), *line.shots[1:]], line.ties_m)):
         with pytest.raises(InterruptedError):
-            measure_surface(bundle, KeysOnly())
+            measure_surfaces([bundle], KeysOnly())
     assert seen[0] == seen[1] != seen[2]
 
 
@@ -86,10 +86,10 @@ def test_photos_from_one_spot_or_without_ties_give_an_empty_surface():
     hovering = photograph(Scene(ROW), [camera(0, 0, 6, yaw) for yaw in (0, 20, 40)])
     for bundle in (hovering, Bundle(hovering.shots, {})):
         assert overlapped(bundle) is None
-        surface = measure_surface(bundle, InProcess())
+        surface = measured(bundle)
         assert surface.seen.is_empty
         assert np.isnan(surface.top_m(np.zeros((1, 2)))).all()
-        assert list(find_trees(surface, InProcess()).height_m) == []
+        assert list(trees_on(surface).height_m) == []
 
 
 def test_pairs_grow_no_faster_than_the_flight():
@@ -102,4 +102,4 @@ def test_pairs_grow_no_faster_than_the_flight():
 def test_high_flights_get_larger_cells(tmp_path):
     bundle = photograph(Scene([]), [camera(x, 0, 80) for x in (0, 15)], tmp_path)
     bundle.ties_m.update({name: np.array([[7, 0, DATUM_M]]) for name in bundle.ties_m})
-    assert measure_surface(bundle, InProcess()).cell_m >= 0.3
+    assert measured(bundle).cell_m >= 0.3

@@ -6,9 +6,10 @@ import rasterio
 import shapely
 from pyproj import Transformer
 
-from tests.survey.canopy.scenes import FRAME, Scene, camera, photograph
+from tests.survey.canopy.scenes import FRAME, Scene, camera, measured, photograph, trees_on
 from uavpipe.errors import InputError
-from uavpipe.survey.canopy import find_trees, measure_surface, read_heights, trees_in
+from uavpipe.survey.canopy.heights import read_heights
+from uavpipe.survey.canopy.supplied import trees_in
 from uavpipe.survey.frame import Frame
 from uavpipe.survey.work import InProcess
 
@@ -103,18 +104,18 @@ def bundle(tmp_path_factory):
 @pytest.mark.parametrize("values", [lambda x, y: SCENE.top_m(x, y) - 37, canopy_m], ids=["surface", "canopy"])
 def test_a_raster_is_fitted_to_the_photos(values, bundle, tmp_path):
     path = write(tmp_path / "dsm.tif", lambda x, y: values(x - 2.4 + 0.03 * y, y + 1.3 - 0.03 * x))
-    surface = measure_surface(bundle, InProcess(), read_heights(path), FRAME)
+    surface = measured(bundle, read_heights(path), FRAME)
     assert surface.supplied
-    SCENE.assert_found(find_trees(surface, InProcess()))
+    SCENE.assert_found(trees_on(surface))
     stems_xy = np.array(SCENE.trees)[:, :2]
     assert surface.ground_m(stems_xy) == pytest.approx(SCENE.ground_m(*stems_xy.T), abs=0.15)
 
 
 def test_a_raster_of_somewhere_else_is_not_used(bundle, tmp_path):
     heights = read_heights(write(tmp_path / "dsm.tif", SCENE.ground_m))
-    surface = measure_surface(bundle, InProcess(), heights, FRAME)
+    surface = measured(bundle, heights, FRAME)
     assert not surface.supplied
-    assert len(find_trees(surface, InProcess())) == 3
+    assert len(trees_on(surface)) == 3
 
 
 @pytest.mark.skipif(not TUNIU.exists(), reason="needs the shared data")

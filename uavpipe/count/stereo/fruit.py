@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
-from uavpipe.count.stereo.patches import match_in_patches
-from uavpipe.count.stereo.rays import Rows, cast_rays
+from uavpipe.count.stereo.patches import Matches, match_in_patches
+from uavpipe.count.stereo.rays import Rays, Rows, cast_rays
 from uavpipe.count.stereo.singles import chances, place_leftovers
 from uavpipe.count.stereo.tracks import best_of_each
 from uavpipe.flight.camera import Camera, Floats
-from uavpipe.survey.canopy import Surface
+from uavpipe.survey.canopy.surface import Surface
 from uavpipe.survey.work import Work
 
 FALLEN_M = 0.15  # above the ground, which is known to about this under a crown
@@ -32,22 +32,33 @@ class Fruit:
     miss_m: float  # the median distance of a ray from its fruit; NaN if none was matched
 
 
-def locate_fruit(
-    cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Floats, surface: Surface, work: Work
-) -> Fruit:
-    """`boxes` and `ranges_m`, each photo's usual distance from what it shows, go with `cameras`."""
-    if not any(map(len, boxes)):
-        none = np.empty(0, np.intp)
-        return Fruit(np.empty((0, 3)), np.empty(0), none, np.empty(0), none, none > 0, none, np.nan)
-    rays = cast_rays(cameras, boxes, ranges_m, surface)
-    matches = match_in_patches(rays, work)
+@dataclass(frozen=True, eq=False)
+class Searched:
+    """The photos of one bundle that were searched for fruit, and the surface that they show."""
+
+    cameras: Sequence[Camera]
+    boxes: Sequence[Boxes]
+    ranges_m: Floats  # each photo's usual distance from what it shows
+    surface: Surface
+
+
+def locate_fruit(bundles: Sequence[Searched], work: Work) -> list[Fruit]:
+    """The fruit of each."""
+    rays = {own: cast_rays(own.cameras, own.boxes, own.ranges_m, own.surface) for own in bundles if any(own.boxes)}
+    matches = dict(zip(rays, match_in_patches(list(rays.values()), work), strict=True))
+    none = np.empty(0, np.intp)
+    barren = Fruit(np.empty((0, 3)), np.empty(0), none, np.empty(0), none, none > 0, none, np.nan)
+    return [_fruit(rays[own], matches[own], own.surface) if own in rays else barren for own in bundles]
+
+
+def _fruit(rays: Rays, matches: Matches, surface: Surface) -> Fruit:
     left = place_leftovers(rays, matches)
     matched, lone = np.flatnonzero(left.fruit_of >= 0), np.flatnonzero((left.fruit_of < 0) & (left.ranges_m > 0))
     points_m = np.vstack([matches.points_m, rays.at(left.ranges_m[lone], lone)])
     fallen = points_m[:, 2] - surface.ground_m(points_m[:, :2]) < FALLEN_M
     fruit_of = left.fruit_of.copy()
     fruit_of[lone] = len(matches.points_m) + np.arange(len(lone))
-    once = best_of_each(fruit_of[matched] * len(cameras) + rays.photo[matched], rays.score[matched])
+    once = best_of_each(fruit_of[matched] * len(rays.cameras) + rays.photo[matched], rays.score[matched])
     views = np.bincount(fruit_of[np.append(matched[once], lone)], minlength=len(points_m))
 
     tracked = np.flatnonzero(matches.fruit_of >= 0)

@@ -1,11 +1,11 @@
 """A bundle's rays, matched patch by patch on the workers, with each fruit on a border kept once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numpy as np
 import shapely
-import xxhash
 from numpy.typing import NDArray
 
 from uavpipe.count.stereo.matching import match
@@ -13,13 +13,14 @@ from uavpipe.count.stereo.rays import Rays, Rows
 from uavpipe.count.stereo.tracks import best_of_each, ranks
 from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Floats
-from uavpipe.survey.work import Arrays, Key, Work
+from uavpipe.survey.work import Arrays, Key, Task, Work, cached_together, camera_key, digest
 
 VERSION = 1  # part of the cache key: raise it when matching would give another answer
 PATCH_RAYS = 18_000  # enough to measure the tolerances, and a few seconds' work
 PATCH_PHOTOS = 200  # a patch's photos are all compared
 LEAST_SIDE_M = 1.0  # a patch is not cut smaller, however many photos show it
 HALO_M = 0.1  # a fruit this near a border is matched on both sides of it
+STOPPED = "matching fruit stopped a worker twice, most likely for lack of memory; use fewer --workers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,24 @@ class _Patch:
     @property
     def key(self) -> Key:
         columns = [getattr(self.rays, field.name) for field in fields(self.rays)[1:]]
-        poses = [(camera.position_m.tolist(), camera.attitude, camera.lens) for camera in self.rays.cameras]
-        data = b"".join(column.tobytes() for column in [*columns, self.bounds_m])
-        return VERSION, xxhash.xxh3_128_hexdigest(data + repr(poses).encode())
+        return VERSION, digest(*columns, self.bounds_m), [camera_key(camera) for camera in self.rays.cameras]
 
 
-def match_in_patches(rays: Rays, work: Work) -> Matches:
-    """There is at least one ray. Raises RuntimeError if a patch stops its worker: its trees would look barren."""
+def match_in_patches(bundles: Sequence[Rays], work: Work) -> list[Matches]:
+    """Each has at least one ray. Raises RuntimeError if a patch stops its worker: its trees would look barren."""
+    plans = [_plan(rays) for rays in bundles]
+    results = cached_together(work, "Matching fruit", match_patch, [tasks for _, tasks in plans])
+    matches = []
+    for rays, (members, _), parts in zip(bundles, plans, results, strict=True):
+        found = [part for part in parts if not isinstance(part, PhotoError)]
+        if len(found) < len(parts):
+            raise RuntimeError(STOPPED)
+        matches.append(_joined(found, members, len(rays)))
+    return matches
+
+
+def _plan(rays: Rays) -> tuple[list[Rows], list[Task[_Patch]]]:
+    """Each patch's rays, and its task."""
     middles_m, ends_m = _middles_m(rays)[:, :2], np.array([rays.at(rays.near_m)[:, :2], rays.at(rays.far_m)[:, :2]])
     whole_m = np.array([ends_m.min(axis=(0, 1)), ends_m.max(axis=(0, 1))])
     bounds_m = np.array(list(_cut(middles_m, rays.photo, whole_m))) + np.array([[-HALO_M], [HALO_M]])
@@ -58,11 +70,7 @@ def match_in_patches(rays: Rays, work: Work) -> Matches:
     def patch(number: int) -> _Patch:
         return _Patch(rays[members[number]], bounds_m[number])
 
-    parts = list(work.cached("Matching fruit", match_patch, [patch(n).key for n in range(len(members))], patch))
-    found = [part for part in parts if not isinstance(part, PhotoError)]
-    if len(found) < len(parts):
-        raise RuntimeError("matching fruit stopped a worker twice, most likely for lack of memory; use fewer --workers")
-    return _joined(found, members, len(rays))
+    return members, [(patch(number).key, partial(patch, number)) for number in range(len(members))]
 
 
 def match_patch(patch: _Patch) -> Arrays:

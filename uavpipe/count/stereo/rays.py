@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
 from uavpipe.flight.camera import Camera, Floats
-from uavpipe.survey.canopy import Surface
+from uavpipe.survey.canopy.surface import Surface
 
 Rows = NDArray[np.intp]
 

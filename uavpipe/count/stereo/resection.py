@@ -1,6 +1,6 @@
 """Solve a photo's pose from the fruit in it. Leaves look different from every side; a pattern of fruit does not."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import cv2
 import numpy as np
@@ -10,7 +10,9 @@ from uavpipe.boxes import Boxes
 from uavpipe.count.stereo.rays import Rows, sides_rad
 from uavpipe.count.stereo.tracks import best_of_each
 from uavpipe.flight.camera import Attitude, Camera, Floats
+from uavpipe.survey.work import Arrays
 
+VERSION = 1  # part of the cache key: raise it when a pose would change
 MAX_BOXES, MAX_FRUIT = 150, 2000  # the best and the nearest: they bound the work
 # Votes for the camera's place agree within this share of the range across the view, given a degree of gimbal error,
 # and within three times that along it, given the error of a box's size.
@@ -32,6 +34,14 @@ class Sought:
     points_m: Floats  # N by 3
     diameters_m: Floats
     miss_m: float  # the usual distance of a ray from its fruit
+
+
+def fruit_pose(sought: Sought) -> Arrays:
+    """`resect`, as the camera's `position_m` and `angles_deg`, and its fruit's `ties_m`; or no arrays."""
+    if (found := resect(sought)) is None:
+        return {}
+    camera, ties_m = found
+    return {"position_m": camera.position_m, "angles_deg": np.array(astuple(camera.attitude)), "ties_m": ties_m}
 
 
 def resect(sought: Sought) -> tuple[Camera, Floats] | None:

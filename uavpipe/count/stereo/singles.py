@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 from scipy.special import expit, logit
-from scipy.stats import rankdata
 
 from uavpipe.count.stereo.odds import SCORE_BINS
 from uavpipe.count.stereo.patches import Matches
@@ -128,7 +128,7 @@ def _foretold(sighting_views: Rows) -> float:
 
 def _spread(total: float, scores: Floats, like: Floats) -> Floats:
     """Chances that add up to `total`, each by how much more usual its score is among fruit than among these boxes."""
-    both = rankdata(np.concatenate([scores, like])) / (len(scores) + len(like))
+    both = pd.Series(np.concatenate([scores, like])).rank(pct=True).to_numpy()
     bins = np.minimum(both * SCORE_BINS, SCORE_BINS - 1).astype(int)
     own, fruit = bins[: len(scores)], bins[len(scores) :]
     ratios = (np.bincount(fruit, minlength=SCORE_BINS) + 1) / (np.bincount(own, minlength=SCORE_BINS) + 1)

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import cv2
 import numpy as np
 
 from uavpipe.errors import PhotoError
-from uavpipe.flight.camera import Floats
 from uavpipe.flight.pixels import Pixels, read_rgb
 from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.disparity import Grade
-from uavpipe.survey.canopy.grid import Plane, cell_for
+from uavpipe.survey.canopy.grid import CELLS_M, Plane, cell_for
 from uavpipe.survey.canopy.pairs import choose_pairs
 from uavpipe.survey.canopy.stereo import Eye, match
 from uavpipe.survey.canopy.voxels import Voxels
 from uavpipe.survey.frame import Shot
-from uavpipe.survey.work import Arrays, Key, Work
+from uavpipe.survey.work import Arrays, Key, Task, Work, cached_together, camera_key
 
 VERSION = 4
 PAIRS_A_TASK = 10  # pairs in a row share photos, so longer tasks decode less
@@ -46,10 +45,7 @@ class _Pair:
 
     @property
     def key(self) -> Key:
-        return self.depths_m, *(
-            (s.photo.digest, astuple(s.camera.lens), s.camera.position_m.tolist(), astuple(s.camera.attitude))
-            for s in (self.first, self.second)
-        )
+        return self.depths_m, *((shot.photo.digest, *camera_key(shot.camera)) for shot in (self.first, self.second))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,41 +55,49 @@ class _Run:
     cell_m: float
 
     @property
-    def key(self) -> Key:
-        return VERSION, self.picture_px, self.cell_m, [pair.key for pair in self.pairs]
+    def task(self) -> Task[_Run]:
+        return (VERSION, self.picture_px, self.cell_m, [pair.key for pair in self.pairs]), lambda: self
 
 
 def resolution(bundle: Bundle) -> tuple[int, float]:
     """The pictures' long side in pixels, and the cell in metres, that suit the photos' range."""
+    if not bundle.shots:
+        return PICTURE_PX[0], CELLS_M[0]
     lenses = [shot.camera.lens for shot in bundle.shots]
-    depths_m = [np.median(_tie_depths_m(bundle, shot)) for shot in bundle.shots]
+    depths_m = [np.median(np.abs(bundle.depths_m(shot))) for shot in bundle.shots]
     span_m = np.median(np.multiply(depths_m, [max(lens.width, lens.height) / lens.focal_px for lens in lenses]))
     picture_px = PICTURE_PX[int(span_m / PICTURE_PX[0] > FINE_PIXEL_M)]
     return picture_px, cell_for(MIN_CELL_PX * span_m / picture_px)
 
 
-def measure_clouds(bundle: Bundle, picture_px: int, cell_m: float, work: Work) -> list[Sequence[Arrays | PhotoError]]:
-    """Lists of the arrays of `Voxels`, which may be on disk. A task that failed is done again pair by pair."""
-    shots = bundle.shots
-    pairs = [_Pair(shots[a], shots[b], _search_depths_m(bundle, shots[a])) for a, b in choose_pairs(bundle)]
-    runs = [_Run(pairs[n : n + PAIRS_A_TASK], picture_px, cell_m) for n in range(0, len(pairs), PAIRS_A_TASK)]
+def measure_clouds(bundles: Sequence[Bundle], work: Work) -> list[list[Sequence[Arrays | PhotoError]]]:
+    """For each bundle, lists of the arrays of `Voxels`, which may be on disk. A failed task is redone pair by pair."""
 
-    def measure(runs: list[_Run]) -> Sequence[Arrays | PhotoError]:
-        return work.cached("Measuring heights", _canopy_voxels, [run.key for run in runs], runs.__getitem__)
+    def measure(runs: list[list[_Run]]) -> list[Sequence[Arrays | PhotoError]]:
+        return cached_together(work, "Measuring heights", _canopy_voxels, [[run.task for run in own] for own in runs])
 
+    runs = [_runs(bundle) for bundle in bundles]
     clouds = measure(runs)
-    failed = [run for run, cloud in zip(runs, clouds, strict=True) if isinstance(cloud, PhotoError)]
-    singles = [_Run([pair], picture_px, cell_m) for run in failed for pair in run.pairs]
-    return [clouds, measure(singles)] if singles else [clouds]
+    singles = [
+        [
+            replace(run, pairs=[pair])
+            for run, cloud in zip(*own, strict=True)
+            if isinstance(cloud, PhotoError)
+            for pair in run.pairs
+        ]
+        for own in zip(runs, clouds, strict=True)
+    ]
+    return [list(both) for both in zip(clouds, measure(singles), strict=True)]
 
 
-def _tie_depths_m(bundle: Bundle, shot: Shot) -> Floats:
-    camera = shot.camera
-    return np.abs((bundle.ties_m[shot.photo.name] - camera.position_m) @ camera.attitude.camera_to_world[:, 2])
+def _runs(bundle: Bundle) -> list[_Run]:
+    shots, (picture_px, cell_m) = bundle.shots, resolution(bundle)
+    pairs = [_Pair(shots[a], shots[b], _search_depths_m(bundle, shots[a])) for a, b in choose_pairs(bundle)]
+    return [_Run(pairs[n : n + PAIRS_A_TASK], picture_px, cell_m) for n in range(0, len(pairs), PAIRS_A_TASK)]
 
 
 def _search_depths_m(bundle: Bundle, shot: Shot) -> tuple[float, float]:
-    near_m, far_m = np.percentile(_tie_depths_m(bundle, shot), [5, 98]).tolist()
+    near_m, far_m = np.percentile(np.abs(bundle.depths_m(shot)), [5, 98]).tolist()
     return max(NEAREST_SHARE * near_m, near_m - max(TALLEST_M, TALLEST_SHARE * near_m)), FARTHEST_SHARE * far_m
 
 

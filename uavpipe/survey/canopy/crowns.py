@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.measure import find_contours
 
-from uavpipe.survey.canopy.grid import Cells, Mask, Plane, Sheet
+from uavpipe.survey.canopy.blocks import Block
+from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Mask, Plane, Sheet
 from uavpipe.survey.canopy.ground import STANDING_M
 from uavpipe.survey.canopy.planes import blurred, depth_inside, disc
 from uavpipe.survey.canopy.splitting import split
+from uavpipe.survey.work import Arrays
 
+VERSION = 1  # part of the cache key: raise it when the crowns would change
 MIN_HEIGHT_M = 0.7  # a young tree of 1 m is measured a little low
 MIN_RADIUS_M = 0.2  # narrower things are posts, wires and the edges of banks
 MIN_RADIUS_SHARE = 0.1  # of its height: a narrower thing is a stray bough or a mismatch
@@ -30,6 +33,14 @@ class Crown:
     outline: shapely.Polygon
     height_m: float
     summit_ij: Cells
+
+
+def canopy_crowns(block: Block) -> Arrays:
+    """Those whose summit lies in the block: `heights_m`, and the outlines' `corners_m` with each one's `crown`."""
+    sheet, block_ij, cell_m = block
+    own = [crown for crown in find_crowns(sheet, cell_m) if not ((crown.summit_ij - block_ij) // BLOCK_CELLS).any()]
+    corners_m, crown = shapely.get_coordinates(np.array([crown.outline for crown in own], object), return_index=True)
+    return {"heights_m": np.array([crown.height_m for crown in own], float), "corners_m": corners_m, "crown": crown}
 
 
 def find_crowns(sheet: Sheet, cell_m: float) -> list[Crown]:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.flight.camera import Floats
+from uavpipe.survey.work import Arrays
 
 Plane = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -43,6 +44,14 @@ class Sheet:
         i, j = corner_ij - self.corner_ij
         return Sheet(corner_ij, self.bands[:, j : j + BLOCK_CELLS, i : i + BLOCK_CELLS].copy())
 
+    def tiled(self) -> Arrays:
+        """The `tiles_ij` and `tiles` of a `Grid`: those that have values. The sheet is of whole tiles."""
+        bands, rows, columns = self.bands.shape
+        shape = bands, rows // TILE_CELLS, TILE_CELLS, columns // TILE_CELLS, TILE_CELLS
+        cut = self.bands.reshape(shape).transpose(3, 1, 0, 2, 4)
+        used = np.isfinite(cut).any(axis=(2, 3, 4))
+        return {"tiles_ij": np.argwhere(used) + self.corner_ij // TILE_CELLS, "tiles": cut[used]}
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -55,13 +64,15 @@ class Grid:
     @classmethod
     def of(cls, cell_m: float, bands: int, sheets: Iterable[Sheet]) -> Grid:
         """From sheets of whole tiles that do not overlap."""
+        return cls.joined(cell_m, bands, (sheet.tiled() for sheet in sheets))
+
+    @classmethod
+    def joined(cls, cell_m: float, bands: int, parts: Iterable[Arrays]) -> Grid:
+        """From the same sheets, `tiled`."""
         places, tiles = [np.empty((0, 2), np.int64)], [np.empty((0, bands, TILE_CELLS, TILE_CELLS), np.float32)]
-        for sheet in sheets:
-            _, rows, columns = np.array(sheet.bands.shape) // TILE_CELLS
-            cut = sheet.bands.reshape(bands, rows, TILE_CELLS, columns, TILE_CELLS).transpose(3, 1, 0, 2, 4)
-            used = np.isfinite(cut).any(axis=(2, 3, 4))
-            places.append(np.argwhere(used) + sheet.corner_ij // TILE_CELLS)
-            tiles.append(cut[used])
+        for part in parts:
+            places.append(part["tiles_ij"])
+            tiles.append(part["tiles"])
         return cls(cell_m, np.concatenate(places), np.concatenate(tiles))
 
     def at(self, band: int, points_xy: Floats) -> Floats:

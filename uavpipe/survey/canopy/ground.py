@@ -1,15 +1,19 @@
 """The ground under the lowest heights that were measured, and the canopy over it."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from uavpipe.survey.canopy.blocks import over_blocks
-from uavpipe.survey.canopy.grid import Cells, Grid, Mask, Plane, Sheet
+from uavpipe.survey.canopy.blocks import Block, over_blocks
+from uavpipe.survey.canopy.grid import Grid, Mask, Plane, Sheet
 from uavpipe.survey.canopy.planes import blurred, closed, depth_inside, disc, filled, median
 from uavpipe.survey.canopy.surface import BANDS, Surface
-from uavpipe.survey.work import Work
+from uavpipe.survey.work import Arrays, Work
+
+VERSION = 1  # part of the cache key: raise it when the ground or the canopy would change
 
 # Discs of growing radius are pushed up against the heights from below. They fit into slopes and under the edge of a
 # terrace, but not into a crown. What one reaches and the next misses by more than a bump and a grade allow stands on
@@ -33,19 +37,21 @@ PIT_M = 0.5  # a hollow that narrow is a hole if it is deeper than this
 TALL_CROWNS_M, PIT_SHARE = (4.0, 8.0), 0.12  # in crowns taller than these, the radius is this share of the height
 
 
-def surface_over(measured: Grid, work: Work) -> Surface:
-    """From a grid of the lowest height, the highest height and the leafiness in each cell. Gaps are filled."""
-    return Surface(Grid.of(measured.cell_m, len(BANDS), over_blocks("Finding the ground", _grounded, measured, work)))
+def surfaces_over(measured: Sequence[Grid], work: Work) -> list[Surface]:
+    """From grids of the lowest height, the highest height and the leafiness in each cell. Gaps are filled."""
+    found = over_blocks("Finding the ground", _canopy_ground, VERSION, measured, work)
+    return [Surface(Grid.joined(grid.cell_m, len(BANDS), parts)) for grid, parts in zip(measured, found, strict=True)]
 
 
-def _grounded(sheet: Sheet, block_ij: Cells, cell_m: float) -> Sheet:
+def _canopy_ground(block: Block) -> Arrays:
+    sheet, block_ij, cell_m = block
     low_m, high_m, leafiness = sheet.bands
     low_m = low_m if np.isfinite(low_m).any() else high_m
     datum_m = np.nanmedian(low_m)  # float32 sums of altitudes would lose centimetres
     ground_m = _ground(median(low_m - datum_m, 3), high_m - low_m, leafiness, cell_m)
     top_m = _top(np.fmax(high_m, low_m) - datum_m, ground_m, cell_m)
     bands = np.where(np.isnan(top_m), top_m, [ground_m + datum_m, top_m + datum_m, leafiness])
-    return Sheet(sheet.corner_ij, bands).block(block_ij)
+    return Sheet(sheet.corner_ij, bands).block(block_ij).tiled()
 
 
 def _ground(low_m: Plane, thickness_m: Plane, leafiness: Plane, cell_m: float) -> Plane:

@@ -88,12 +88,7 @@ def _overlaps(bundle: Bundle) -> Iterator[_Overlap]:
     steps = (np.arange(PROBES_ACROSS) + 0.5) / PROBES_ACROSS * 2 - 1
     spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     central = (np.abs(spots) <= SUBJECT_SPAN).all(axis=1)
-    depths_m = np.array(
-        [
-            np.median((bundle.ties_m[shot.photo.name] - position_m) @ rotation[:, 2])
-            for shot, position_m, rotation in zip(bundle.shots, positions_m, rotations, strict=True)
-        ]
-    )
+    depths_m = np.array([np.median(bundle.depths_m(shot)) for shot in bundle.shots])
     places = np.hstack([positions_m, positions_m + rotations[:, :, 2] * depths_m[:, None]])
     nearest = KDTree(places).query(places, range(1, min(CANDIDATES, len(places)) + 1))[1]
     for number, partners in enumerate(nearest):

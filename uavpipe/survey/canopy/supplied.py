@@ -7,13 +7,13 @@ from itertools import product
 
 import geopandas as gpd
 import numpy as np
+import scipy  # its slower parts load when they are first used
 import shapely
-from scipy.optimize import minimize
 
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.canopy.blocks import in_batches
 from uavpipe.survey.canopy.grid import BLOCK_CELLS, TILE_CELLS, Cells, Grid, Sheet, cell_for
-from uavpipe.survey.canopy.ground import STANDING_M, surface_over
+from uavpipe.survey.canopy.ground import STANDING_M, surfaces_over
 from uavpipe.survey.canopy.heights import Heights
 from uavpipe.survey.canopy.planes import depth_inside, filled
 from uavpipe.survey.canopy.surface import BANDS, GROUND, TOP, Surface
@@ -47,7 +47,7 @@ class _Move:
 
 def trees_in(heights: Heights, frame: Frame, area: shapely.Geometry, work: Work) -> gpd.GeoDataFrame:
     """As `find_trees`, for the crowns that touch an area of the frame, where the raster puts them."""
-    trees = find_trees(_read(heights, frame, area, cell_for(heights.pixel_m / 2), work), work)
+    (trees,) = find_trees([_read(heights, frame, area, cell_for(heights.pixel_m / 2), work)], work)
     return trees[trees.intersects(area)].reset_index(drop=True)
 
 
@@ -80,7 +80,7 @@ def _read(heights: Heights, frame: Frame, area: shapely.Geometry, cell_m: float,
         blocks = blocks[shapely.intersects(wanted, shapely.box(*blocks.T * block_m, *(blocks.T + 1) * block_m))]
     tasks = ((heights, frame, block_ij, cell_m) for block_ij in blocks * BLOCK_CELLS)
     grid = Grid.of(cell_m, len(BANDS), in_batches("Reading the supplied heights", _read_block, tasks, work))
-    return Surface(grid) if heights.above_ground else surface_over(grid, work)
+    return Surface(grid) if heights.above_ground else surfaces_over([grid], work)[0]
 
 
 def _read_block(heights: Heights, frame: Frame, block_ij: Cells, cell_m: float) -> Sheet:
@@ -126,7 +126,9 @@ def _fit(surface: Surface, supplied: Surface) -> _Move | None:
     for cells in (2, 1, 0.5):  # the score moves in steps, on which one search stalls
         simplex = change_m + np.vstack([np.zeros(4), np.eye(4)]) * cells * surface.cell_m
         options = {"initial_simplex": simplex, "xatol": 0.01}
-        change_m = minimize(lambda c: -agreement(refined(c))[0], change_m, method="Nelder-Mead", options=options).x
+        change_m = scipy.optimize.minimize(
+            lambda c: -agreement(refined(c))[0], change_m, method="Nelder-Mead", options=options
+        ).x
     return refined(change_m) if agreement(refined(change_m))[0] >= MIN_CORRELATION else None
 
 

@@ -13,6 +13,7 @@ from uavpipe.flight.camera import Floats
 from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Mask, Plane, Sheet
 from uavpipe.survey.work import Arrays
 
+VERSION = 1  # part of the cache key: raise it when `flattened` would give other heights
 REACH_CELLS = 6  # how far the voxels around a block bear on it
 # Support is the votes in the 27 voxels around one. A surface that one pair saw whole gives 9 to 18.
 MIN_SUPPORT = 4.0
@@ -100,6 +101,11 @@ class Voxels:
         needed = np.maximum(MIN_SUPPORT, min_share * ndimage.maximum_filter(best, 3).ravel()[cell])
         kept = np.flatnonzero((support >= needed) & (votes > 0))
         return kept[support[kept] >= MIN_NEARBY_SHARE * _best_nearby(self.ijk[kept], support[kept])]
+
+
+def canopy_heights(block: tuple[Voxels, Cells, float]) -> Arrays:
+    """`Voxels.flattened`, as tiles."""
+    return Voxels.flattened(*block).tiled()
 
 
 def _best_nearby(ijk: NDArray[np.int32], support: Floats) -> Floats:

@@ -7,8 +7,8 @@ noisier than the planting is irregular; one laying then fits closer than the nex
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 from scipy.special import betaln
-from scipy.stats import rankdata
 
 from uavpipe.flight.camera import Floats
 
@@ -109,7 +109,7 @@ def alike(found: Floats, known: Floats, places_m: Floats) -> float | None:
     sizes = np.column_stack([found[both], known[both]])
     if np.ptp(np.log(sizes), axis=0).min() < 0.02:
         return None
-    ranks = rankdata(sizes, axis=0)
+    ranks = pd.DataFrame(sizes).rank().to_numpy()
     trend = np.column_stack([np.ones(count), places_m[both]])[:, : 3 if count >= TREND_TREES else 1]
     first, second = (ranks - trend @ np.linalg.lstsq(trend, ranks)[0]).T
     r = first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-9)

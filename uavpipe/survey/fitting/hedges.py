@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # its slower parts load when they are first used
 import shapely
 from numpy.typing import NDArray
-from scipy.signal import argrelmin
 from scipy.spatial import KDTree
 
 from uavpipe.flight.camera import Floats
@@ -88,7 +88,7 @@ class HedgeMatching:
         """One for each row on which a row of foliage could lie. The group is also tried at each of `also_m`."""
         across = self._directions(self._root, self.around_m)[0]
         steps_m, costs = self._scan(self._root, self.around_m, across, REACH_M)
-        starts_m = self.around_m + np.outer(steps_m[argrelmin(costs, order=3)], across)
+        starts_m = self.around_m + np.outer(steps_m[scipy.signal.argrelmin(costs, order=3)], across)
         shifts_m = [self._follow(start_m) for start_m in starts_m]
         followed = [self._laid(each_m + self._to_ends_m(each_m)) for each_m in shifts_m]
         # A closed canopy lies equally well anywhere, and then stays where it is.

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy  # its slower parts load when they are first used
 import shapely
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.optimize import linear_sum_assignment
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
@@ -175,7 +175,7 @@ class Matching:
         if len(set(trees[trees >= 0].tolist())) < np.count_nonzero(trees >= 0):
             near = np.unique(np.concatenate(self.known.index.query_ball_point(places_m, gate_m))).astype(int)
             costs = np.minimum(cdist(places_m, self.known.centres_m[near], "sqeuclidean"), gate_m**2)
-            crowns, picks = linear_sum_assignment(costs)
+            crowns, picks = scipy.optimize.linear_sum_assignment(costs)
             trees[:] = -1
             trees[crowns] = np.where(costs[crowns, picks] < gate_m**2, near[picks], -1)
         return np.asarray(trees)

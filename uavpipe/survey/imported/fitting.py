@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # its slower parts load when they are first used
 from numpy.typing import NDArray
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from uavpipe.flight.camera import Floats
@@ -92,7 +92,7 @@ class _Problem:
         least_m = np.where(self.rtk, RTK_M, WANDER_M)[self.batteries]
         error_m, step = least_m, np.array([0, 0, 0, 0, *np.median(self.fixes_m, axis=0)])
         for _ in range(ROUNDS):
-            fit = least_squares(self._residuals, step, args=(start, trust, error_m), method="lm")
+            fit = scipy.optimize.least_squares(self._residuals, step, args=(start, trust, error_m), method="lm")
             step = fit.x
             misses_m = self._misses_m(step, start)
             wander_m = np.linalg.norm(misses_m - self._medians(misses_m)[self.batteries], axis=1)
