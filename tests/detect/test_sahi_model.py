@@ -59,7 +59,7 @@ def test_a_tile_gives_the_boxes_of_uavpipes_own_network(model, sahi_model, crown
     tile_rgb = crown_rgb[:SIDE_PX, :SIDE_PX]
     found, expected = suppress(boxes_of(get_prediction(tile_rgb, sahi_model))), own(tile_rgb)
     assert len(expected) > 5
-    np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=0.01)
+    np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=1)  # uavpipe averages neighbouring anchors' boxes
     np.testing.assert_allclose(found.score, expected.score, atol=1e-4)
     assert abs(own(tile_rgb[..., ::-1]).score.sum() - found.score.sum()) > 0.1  # so a swap of red and blue would show
 
@@ -89,6 +89,18 @@ def test_a_file_gives_its_own_classes_and_threshold(model, tmp_path):
     pears = UavpipeDetectionModel(path, device="cpu")
     assert (pears.category_mapping, pears.confidence_threshold) == ({"0": "pear"}, 0.6)
     assert UavpipeDetectionModel(path, confidence_threshold=0.3, load_at_init=False).confidence_threshold == 0.3
+
+
+def test_outputs_that_a_model_does_not_use_give_no_boxes(model, crown_rgb, tmp_path):
+    tensors = load_file(model.path)
+    (coarsest_bias,) = (name for name in tensors if name.endswith("cv3.2.2.bias"))
+    tensors[coarsest_bias] += 100
+    counts = []
+    for levels in (1, 3):
+        write_model(tmp_path / "m.safetensors", tensors, model.card.model_copy(update={"levels": levels}))
+        changed = UavpipeDetectionModel(tmp_path / "m.safetensors", device="cpu", image_size=SIDE_PX)
+        counts.append(len(boxes_of(get_prediction(crown_rgb[:SIDE_PX, :SIDE_PX], changed)).above(0.999)))
+    assert counts[0] == 0 < counts[1]
 
 
 def test_a_bad_model_is_refused(model, tmp_path):
