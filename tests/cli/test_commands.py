@@ -46,7 +46,8 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
     for name, field in kind.model_fields.items():
         needed = {"out": "there"} if "out" in kind.model_fields and name != "out" else {}
         needed |= {"trees": "map.gpkg"} if name in ("anchor", "row_length_m", "row_width_m") else {}
-        for value in [words[name]] if name in words else [True] if field.annotation is bool else [0.3, 3, 50, 200]:
+        switch = field.annotation is bool
+        for value in [words[name]] if name in words else [not field.default] if switch else [0.3, 3, 50, 200]:
             try:
                 expected = settle(kind, None, needed | {name: str(value)})
                 break
@@ -54,7 +55,8 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
                 expected = None
         assert getattr(expected, name) != field.default
         (tmp_path / "config.yaml").write_text(f"{name}: {value}\n")
-        for options in ([flag(name)] if value is True else [flag(name), str(value)], ["--config", "config.yaml"]):
+        flags = [flag(name if value else f"no_{name}")] if switch else [flag(name), str(value)]
+        for options in (flags, ["--config", "config.yaml"]):
             done = CliRunner().invoke(main, [command, "x", *options, *(f"{flag(k)}={v}" for k, v in needed.items())])
             assert (done.exit_code, settled.pop()) == (0, expected)
 

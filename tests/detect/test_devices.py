@@ -38,3 +38,8 @@ def test_a_card_that_is_not_there_is_refused(machine, count, visible, device):
     machine(count, visible)
     with pytest.raises(InputError, match=f"--device {device}: .* {count} CUDA cards.*--device cpu"):
         devices.choose_cards(device)
+
+
+def test_a_local_worker_takes_its_parents_word_for_its_card(monkeypatch):
+    monkeypatch.setenv(devices.COUNTED_CARDS, "1")
+    assert devices._count_cards.__wrapped__() == 1

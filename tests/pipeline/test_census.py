@@ -57,6 +57,22 @@ def test_a_second_run_takes_every_photo_from_the_cache(first_run, photos, out):
     assert_same_tables(first_run.out, out)
 
 
+def test_a_result_carried_elsewhere_with_its_flight_needs_no_detection_and_no_pose_solving(tmp_path, monkeypatch):
+    here, there = tmp_path / "here", tmp_path / "other machine"
+    small = {"rows": 1, "trees_per_row": 1, "width_px": 640, "fruit_mm": 90, "fruit_load": 60, "seed": 5}
+    uavpipe.simulate_flight(here / "flight", pattern="line", **small)
+    monkeypatch.chdir(here)
+    first = uavpipe.run("flight")
+    assert (first.layers.photos.pose_source == "refined").any() and first.layers.trees.fruit_count.sum() > 0
+
+    shutil.copytree(here, there, copy_function=shutil.copyfile)  # with new dates
+    monkeypatch.chdir(there)
+    shutil.rmtree(here / "flight")
+    monkeypatch.setattr(Cache, "put", lambda _, stage, *__: pytest.fail(f"{stage} was computed again"))
+    assert uavpipe.run("flight").out == Path("results/flight")
+    assert_same_tables(here / "results/flight", there / "results/flight")
+
+
 def test_a_damaged_cache_entry_is_computed_again(first_run, photos, out):
     entry = min(out.glob("cache/detect/*"))
     entry.write_bytes(entry.read_bytes()[:100])

@@ -1,9 +1,8 @@
+import _thread
 import contextlib
-import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -12,11 +11,19 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-import uavpipe
 from uavpipe.errors import PhotoError
 from uavpipe.pipeline import cluster as cluster_module
-from uavpipe.pipeline.cluster import Cluster, plan_workers
+from uavpipe.pipeline.cache import Cache
+from uavpipe.pipeline.cluster import Cluster
+from uavpipe.pipeline.dispatch import MOST_ITEMS, dispatch, items_a_task
+from uavpipe.pipeline.local_cluster import plan_workers, start_workers
 from uavpipe.settings import DetectorSettings
+
+ONE_WORKER = DetectorSettings(device="cpu", workers=1)
+
+
+def each(cluster, function, items):
+    return [result for _, result in sorted(dispatch(cluster, function, items))]
 
 
 def living(processes):
@@ -39,6 +46,18 @@ def test_each_card_gets_one_worker():
     assert [w["env"]["CUDA_VISIBLE_DEVICES"] for w in plan_workers(["2", "3"], 3, 1)] == ["2", "3", "2"]
 
 
+def test_geometry_gets_workers_of_its_own_where_the_cards_would_leave_cores_idle():
+    def cards(*options):
+        return [worker["env"]["CUDA_VISIBLE_DEVICES"] for worker in plan_workers(["0"], *options, geometry=True)]
+
+    assert (cards(None, 12), cards(None, 4), cards(2, 12)) == (["0", "-1", "-1", "-1"], ["0"], ["0", "0"])
+
+
+def test_quick_items_share_a_task_but_the_first_the_last_and_slow_ones_go_alone():
+    assert (items_a_task(1000, 2, 0.05), items_a_task(1000, 2, 0.0)) == (10, MOST_ITEMS)
+    assert items_a_task(1000, 2, None) == items_a_task(5, 2, 0.05) == items_a_task(1000, 2, 3.0) == 1
+
+
 @pytest.mark.parametrize(("cores", "threads"), [(1, [1]), (2, [2]), (10, [4, 3, 3])])
 def test_cpu_workers_use_the_cores_once_over(cores, threads):
     assert [worker["nthreads"] for worker in plan_workers([], None, cores)] == threads
@@ -48,12 +67,12 @@ def test_the_local_cluster_is_private_survives_a_crashing_item_and_leaves_no_pro
     def double(number):
         return os._exit(1) if number == 3 else 2 * number
 
-    with Cluster(DetectorSettings(device="cpu", workers=1)) as cluster:
-        assert cluster.map(double, [2, 1]) == [4, 2]
+    with Cluster(ONE_WORKER) as cluster:
+        assert each(cluster, double, [2, 1]) == [4, 2]
         assert len(workers()) == 1
         sockets = [found for process in [psutil.Process(), *workers()] for found in process.net_connections()]
         assert {found.laddr.ip for found in sockets if found.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
-        results = dict(enumerate(cluster.map(double, range(8))))
+        results = dict(enumerate(each(cluster, double, range(8))))
     assert isinstance(results.pop(3), PhotoError)
     assert results == {number: 2 * number for number in range(8) if number != 3}
     assert not workers()
@@ -63,8 +82,8 @@ def test_the_local_cluster_is_private_survives_a_crashing_item_and_leaves_no_pro
 def test_local_clusters_in_two_threads_leave_the_process_as_it_was():
     def work(delay_s):
         time.sleep(delay_s)
-        with Cluster(DetectorSettings(device="cpu", workers=1)) as cluster:
-            return cluster.map(time.sleep, [2 * delay_s])
+        with Cluster(ONE_WORKER) as cluster:
+            return each(cluster, time.sleep, [2 * delay_s])
 
     before = sys.modules["__main__"].__spec__, os.environ.get("OMP_NUM_THREADS")
     with ThreadPoolExecutor(2) as pool:
@@ -73,46 +92,49 @@ def test_local_clusters_in_two_threads_leave_the_process_as_it_was():
 
 
 def test_ctrl_c_during_start_up_waits_until_the_cluster_can_be_closed(monkeypatch):
-    def start(*specs, **options):
-        signal.raise_signal(signal.SIGINT)
-        started.append(spec_cluster(*specs, **options))
+    def start(plan):
+        _thread.interrupt_main()
+        started.append(start_workers(plan))
         return started[0]
 
-    started, spec_cluster = [], cluster_module.SpecCluster
-    monkeypatch.setattr(cluster_module, "SpecCluster", start)
+    started = []
+    monkeypatch.setattr(cluster_module, "start_workers", start)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
     try:
-        with pytest.raises(KeyboardInterrupt), Cluster(DetectorSettings(device="cpu", workers=1)) as cluster:
-            cluster.map(abs, [1])
+        with pytest.raises(KeyboardInterrupt), Cluster(ONE_WORKER) as cluster:
+            each(cluster, abs, [1])
     finally:
         signal.signal(signal.SIGINT, handler)
     assert started and not workers()
 
 
-def test_a_scheduler_of_the_users_gives_the_same_result_and_stays_up(first_run, rendered, tmp_path):
-    dask, file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
-    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    commands = [[*dask, "scheduler", "--port", "0", *shared], [*dask, "worker", "--no-nanny", *shared]]
-    processes = [subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) for command in commands]
-    try:
-        while not (file.exists() and file.read_text().rstrip().endswith("}")):
-            assert processes[0].poll() is None
-            time.sleep(0.1)
-        uavpipe.run(rendered / "photos", out=tmp_path / "out", scheduler=json.loads(file.read_text())["address"])
-        assert [process.poll() for process in processes] == [None, None]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-    assert (tmp_path / "out/trees.csv").read_bytes() == (first_run.out / "trees.csv").read_bytes()
+def test_workers_start_ahead_only_for_a_flight_that_has_no_cache(tmp_path, monkeypatch):
+    starts = []
+    monkeypatch.setattr(Cluster, "start", lambda _, model=None: starts.append(model))
+    with Cluster(ONE_WORKER) as cluster:
+        cluster.start_ahead(tmp_path, Cache(tmp_path), "cached")
+        cluster.start_ahead(tmp_path / "absent", Cache(tmp_path / "new"), "no flight")
+        cluster.start_ahead(tmp_path, Cache(tmp_path / "new"), "new")
+        assert each(cluster, abs, []) == []
+    assert starts == ["new"]
 
 
-def test_a_dead_scheduler_is_bad_input(rendered, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster_module, "CONNECT_S", 1)
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        with pytest.raises(uavpipe.InputError, match="no Dask scheduler answers"):
-            uavpipe.run(rendered / "photos", out=tmp_path, scheduler=f"127.0.0.1:{unanswered.getsockname()[1]}")
+def test_a_worker_keeps_each_task_to_one_core_and_loads_nothing_heavy(monkeypatch):
+    def look(_):
+        import cv2
+        import threadpoolctl
+
+        heavy = {"torch", "ultralytics", "pandas", "scipy"} & set(sys.modules)
+        import scipy.linalg  # noqa: F401 - a BLAS that is loaded late
+
+        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} | {cv2.getNumThreads()}, heavy
+
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
+    monkeypatch.setenv("OPENCV_FOR_THREADS_NUM", "8")
+    monkeypatch.setattr(cluster_module, "cpu_count", lambda: 3)
+    with Cluster(DetectorSettings(device="cpu")) as cluster:
+        assert each(cluster, look, [0]) == [({1}, set())]
+        assert [member.threads for member in cluster.roster().members] == [3]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")

@@ -9,6 +9,8 @@ import pynvml
 
 from uavpipe.errors import InputError
 
+COUNTED_CARDS = "UAVPIPE_CARDS"  # in the environment of a local worker, whose parent has already asked torch
+
 
 def choose_cards(device: str) -> list[str]:
     """The cards that a device setting asks for, as CUDA_VISIBLE_DEVICES names them. No cards means the CPU."""
@@ -35,6 +37,8 @@ def torch_device(device: str) -> str:
 @functools.cache
 def _count_cards() -> int:
     """Only torch knows whether it can use a card. It is slow to load, so it is asked elsewhere, and only if need be."""
+    if counted := os.environ.get(COUNTED_CARDS):
+        return int(counted)
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:

@@ -11,6 +11,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -33,6 +34,7 @@ TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 GDAL_NAMES = {"PixelXDimension": "ExifImageWidth", "PixelYDimension": "ExifImageHeight"}
 
 _warning_filters = threading.Lock()
+_unopened: ContextVar[list[Path]] = ContextVar("unopened")
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,16 @@ def open_picture(path: Path) -> Picture:
 
 
 @contextmanager
+def noting_unopened() -> Iterator[list[Path]]:
+    """Yields the files that this thread fails to read meanwhile. Another machine may be able to read them."""
+    token = _unopened.set([])
+    try:
+        yield _unopened.get()
+    finally:
+        _unopened.reset(token)
+
+
+@contextmanager
 def reporting_damage() -> Iterator[None]:
     """Turn whatever a decoder raises into PhotoError. Lack of memory or of a library is not the photo's fault."""
     try:
@@ -118,6 +130,7 @@ def _read_bytes(path: Path) -> bytes:
             raise PhotoError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB; use the camera's own photos")
         data = path.read_bytes()
     except OSError as error:
+        _unopened.get([]).append(path)
         raise PhotoError(f"the file cannot be read ({error.strerror}); check the disk and permissions") from error
     if not data:
         raise PhotoError("the file is empty; copy it from the card again")

@@ -21,14 +21,12 @@ class Cache:
 
     folder: Path
 
+    def has(self, stage: str, key: Key) -> bool:
+        return self._packed(stage, key) is not None
+
     def get(self, stage: str, key: Key) -> Arrays | None:
         """None if the entry is missing or damaged."""
-        try:
-            data = self._path(stage, key).read_bytes()
-        except OSError:
-            return None
-        packed, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
-        if hashlib.sha256(packed).digest() != checksum:
+        if (packed := self._packed(stage, key)) is None:
             return None
         with np.load(io.BytesIO(packed), allow_pickle=False) as entry:
             return dict(entry)
@@ -38,6 +36,14 @@ class Cache:
         np.savez(packed, allow_pickle=False, **arrays)
         with replacing(self._path(stage, key)) as draft:
             draft.write_bytes(packed.getvalue() + hashlib.sha256(packed.getvalue()).digest())
+
+    def _packed(self, stage: str, key: Key) -> bytes | None:
+        try:
+            data = self._path(stage, key).read_bytes()
+        except OSError:
+            return None
+        packed, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
+        return packed if hashlib.sha256(packed).digest() == checksum else None
 
     def _path(self, stage: str, key: Key) -> Path:
         return self.folder / stage / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npz"

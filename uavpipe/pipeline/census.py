@@ -3,33 +3,33 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.detection import DetectionStage
 from uavpipe.pipeline.intake import default_out
-from uavpipe.pipeline.known import read_inputs
 from uavpipe.pipeline.label_files import import_detections
-from uavpipe.pipeline.mapping import map_flight
 from uavpipe.pipeline.outcome import Outcome, counted
 from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.trust import describe_model
 from uavpipe.pipeline.work import ClusterWork
-from uavpipe.publish.result import read_record, write_result
+from uavpipe.publish.record import read_record
 from uavpipe.settings import RunSettings, settle
 from uavpipe.storage import claiming
 from uavpipe.weights import find_model
 
+if TYPE_CHECKING:
+    from uavpipe.count.layers import Layers
+
 
 @dataclass(frozen=True, kw_only=True)
 class Census(Outcome):
-    layers: Layers
+    layers: "Layers"
     out: Path
     geopackage: Path
 
@@ -41,11 +41,18 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
     model = None if settings.detections else find_model(settings.model)
     record = Record("run", folder, settings, model)
     _check_crs(settings.crs)
-    with ExitStack() as held, Cluster(settings) as cluster:
+    cache = Cache(out / "cache")
+    with ExitStack() as held, Cluster(settings, geometry=True) as cluster:
+        cluster.start_ahead(folder, cache, model)
+        # Here, so that the workers start while these load.
+        from uavpipe.pipeline.known import read_inputs
+        from uavpipe.pipeline.mapping import map_flight
+        from uavpipe.publish.result import write_result
+
         with record.timing("reading"):
             flown, known, notes = read_inputs(folder, out, settings)
         held.enter_context(claiming(out))
-        cache = Cache(out / "cache")
+        cluster.shared += [known.heights.path] if known.heights else []
         with record.timing("detecting"):
             if model:
                 found = DetectionStage(model, settings, cluster, cache).run(flown.photos)
@@ -64,6 +71,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
                 crs=settings.crs,
                 work=ClusterWork(cluster, cache),
             )
+        cluster.dismiss()
         notes += found.notes + map_notes + ([describe_model(model)] if model else [])
         outputs = read_record(out).get("outputs", {})  # by these, `detect` knows its own files in this folder
         published = write_result(out, layers, record.closed(flown, found, notes) | {"outputs": outputs})
@@ -87,7 +95,7 @@ def _check_crs(name: str | None) -> None:
         raise InputError(f"--crs {name}: not a CRS for maps; give a projected or geographic one, such as EPSG:4547")
 
 
-def _headline(layers: Layers, photos: int) -> str:
+def _headline(layers: "Layers", photos: int) -> str:
     source = f"from {counted(photos, 'photo')}"
     if layers.trees.empty:
         return f"No trees mapped, and {len(layers.detections):,} sightings of fruit, {source}."

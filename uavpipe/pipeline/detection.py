@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,9 @@ from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import tasks
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
+from uavpipe.pipeline.dispatch import Detecting
 from uavpipe.pipeline.outcome import counted
-from uavpipe.pipeline.progress import progress_bar
+from uavpipe.pipeline.work import ClusterWork
 from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettings
 from uavpipe.survey.work import Arrays
 from uavpipe.weights import Model
@@ -52,12 +54,16 @@ class Detections:
 
 class DetectionStage:
     def __init__(self, model: Model, settings: DetectorSettings, cluster: Cluster, cache: Cache) -> None:
-        self.model, self.settings, self.cluster, self.cache = model, settings, cluster, cache
+        self.model, self.settings = model, settings
         self.found = Detections(model.card.classes, settings.score or model.card.score)
+        self._detecting = Detecting(model)
+        self._work = ClusterWork(cluster, cache, self._detecting)
+        self._sent: set[tuple[str, object]] = set()  # each photo and task that was not in the cache
 
     def run(self, photos: Sequence[Photo]) -> Detections:
         """Detect fruit in the photos. A stage runs once. Raises InputError if every photo fails."""
         self._search(photos)
+        self.found.devices, self.found.network_s = self._detecting.devices, self._detecting.network_s
         if len(skipped := self.found.skipped) == len(photos) > 0:
             raise InputError(f"no photo can be used. {skipped[0].name}: {skipped[0].reason}")
         if self.found.boxes and not any(_plain(boxes.score) for boxes in self.found.boxes.values()):
@@ -76,11 +82,9 @@ class DetectionStage:
                 )
             return
         if low := [photo for photo in photos if _expected_px(photo, fruit_mm) >= SMALLEST_FRUIT_PX]:
-            sizes = self._probe(low)
-            self._detect(low, scale_for(float(np.median(sizes)), model_px) if sizes else 1.0, fixed=False)
+            self._detect(low, self._probe(low) or 1.0, fixed=False)
         # Height above take-off is not range: on a hillside the trees may be close. So the photos have the last word.
-        sizes = self._probe(high)
-        if sizes and self._show_fruit(high, scale := scale_for(float(np.median(sizes)), model_px)):
+        if (scale := self._probe(high)) and self._show_fruit(high, scale):
             self._detect(high, scale, fixed=False)
             # A flight may mix close-ups with overviews, so each photo must speak for itself.
             boxes = self.found.boxes
@@ -94,55 +98,51 @@ class DetectionStage:
                 "if the trees were close to the camera, give --fruit-px."
             )
 
-    def _probe(self, photos: Sequence[Photo]) -> list[float]:
-        """The fruit's size in each of a few photos that show any."""
-        sample = _sample(photos)
-        sizes: list[float] = []
-        for part in (sample[:PROBED_FIRST], sample[PROBED_FIRST:]):
-            if len(sizes) < 2:
-                results, _ = self._each("Sizing fruit", tasks.probe, (), part)
-                sizes += [float(r["fruit_px"]) for r in results if isinstance(r, dict) and r["fruit_px"] > 0]
-        return sizes
+    def _probe(self, photos: Sequence[Photo]) -> float | None:
+        """The scale that suits the median fruit size of a few photos, or None if none of them shows fruit."""
+        sample, model_px = _sample(photos), self.model.card.fruit_px
+        sizes = self._sizes(sample[:2])
+        # If two agree, the median of three would too. On two cores, a third would leave one of them idle.
+        if len(sizes) < 2 or scale_for(sizes[0], model_px) != scale_for(sizes[1], model_px):
+            sizes += self._sizes(sample[2:PROBED_FIRST])
+        if len(sizes) < 2:
+            sizes += self._sizes(sample[PROBED_FIRST:])
+        return scale_for(float(np.median(sizes)), model_px) if sizes else None
+
+    def _sizes(self, photos: Sequence[Photo]) -> list[float]:
+        results = self._each("Sizing fruit", tasks.probe, photos)
+        return [float(result["fruit_px"]) for result in results if isinstance(result, dict) and result["fruit_px"] > 0]
 
     def _show_fruit(self, photos: Sequence[Photo], scale: float) -> bool:
         """Whether a few of the photos, searched in full, plainly show fruit."""
-        options = (scale, False, self.settings.skip_bare)
-        results, cached = self._each("Checking for fruit", tasks.detect, options, _sample(photos))
+        results = self._boxes("Checking for fruit", _sample(photos), scale, fixed=False)
         plain = [_plain(result["score"]) for result in results if isinstance(result, dict)]
         witnesses = min(2, len(photos))
-        shown = sum(map(bool, plain)) >= witnesses and sum(plain) >= witnesses * PLAIN_FRUIT
-        if shown:
-            self.found.cached -= len(plain) - cached  # the full search will find these in the cache
-        return shown
+        return sum(map(bool, plain)) >= witnesses and sum(plain) >= witnesses * PLAIN_FRUIT
 
     def _detect(self, photos: Sequence[Photo], scale: float, *, fixed: bool) -> None:
-        results, cached = self._each("Finding fruit", tasks.detect, (scale, fixed, self.settings.skip_bare), photos)
-        self.found.cached += cached
-        for photo, result in zip(photos, results, strict=True):
+        for photo, result in zip(photos, self._boxes("Finding fruit", photos, scale, fixed=fixed), strict=True):
             if isinstance(result, PhotoError):
                 self.found.skipped.append(Skipped(photo.name, str(result)))
             else:
                 self.found.boxes[photo.name] = Boxes(result["xyxy"], result["score"], result["class_id"])
                 self.found.scales[round(float(result["scale"]), 4)] += 1
+                self.found.cached += (photo.name, tasks.detect) not in self._sent
+
+    def _boxes(
+        self, activity: str, photos: Sequence[Photo], scale: float, *, fixed: bool
+    ) -> Sequence[Arrays | PhotoError]:
+        return self._each(activity, tasks.detect, photos, scale=scale, fixed=fixed, skip_bare=self.settings.skip_bare)
 
     def _each(
-        self, activity: str, function: Callable[..., Arrays], options: tuple[object, ...], photos: Sequence[Photo]
-    ) -> tuple[list[Arrays | PhotoError], int]:
-        """Each photo's result, and how many came from the cache."""
-        task, stage = tasks.Task(function, options, self.model, self.cluster.device), function.__name__
-        results: dict[str, Arrays | PhotoError] = {
-            photo.name: entry for photo in photos if (entry := self.cache.get(stage, task.key(photo)))
-        }
-        missing = [photo for photo in photos if photo.name not in results]
-        with progress_bar(activity, len(missing)) as advance:
-            for index, result in self.cluster.each(task, missing):
-                results[missing[index].name] = result
-                if not isinstance(result, PhotoError):
-                    self.found.devices.add(str(result.pop("device")))
-                    self.found.network_s += float(result.pop("network_s"))
-                    self.cache.put(stage, task.key(missing[index]), result)
-                advance(", ".join(sorted(self.found.devices)))
-        return [results[photo.name] for photo in photos], len(photos) - len(missing)
+        self, activity: str, task: Callable[..., Arrays], photos: Sequence[Photo], **options: object
+    ) -> Sequence[Arrays | PhotoError]:
+        def send(number: int) -> Photo:
+            self._sent.add((photos[number].name, task))
+            return photos[number]
+
+        keys = [(tasks.VERSION, self.model.digest, options, photo.digest) for photo in photos]
+        return self._work.cached(activity, partial(task, **options), keys, send)
 
 
 def _plain(scores: NDArray[np.float32]) -> int:

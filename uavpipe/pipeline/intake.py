@@ -4,10 +4,10 @@ import itertools
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from uavpipe.errors import InputError
-from uavpipe.flight.folder import Flight, read_flight
+from uavpipe.errors import InputError, PhotoError
+from uavpipe.flight.folder import Flight, read_flight, read_photo
 from uavpipe.pipeline.outcome import counted
-from uavpipe.publish.result import read_record
+from uavpipe.publish.record import read_record
 
 READING_THREADS = 4  # enough to keep a card reader or a network share busy
 
@@ -31,4 +31,16 @@ def default_out(flight: Path) -> Path:
     results = flight.parent / "results" if Path.cwd().is_relative_to(flight) else Path("results")
     name = flight.stem if flight.is_file() else flight.name or "flight"
     folders = (results / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-    return next(out for out in folders if read_record(out).get("flight", str(flight)) == str(flight))
+    return next(out for out in folders if _may_hold(out, flight))
+
+
+def _may_hold(out: Path, flight: Path) -> bool:
+    """Whether a folder is new, or this flight's: known by its path, or after a move by its first photo."""
+    record = read_record(out)
+    if record.get("flight", str(flight)) == str(flight):
+        return True
+    try:
+        name, digest = record["first_photo"]["name"], record["first_photo"]["digest"]
+        return bool(read_photo(flight / name if flight.is_dir() else flight, name).digest == digest)
+    except (KeyError, TypeError, PhotoError):
+        return False

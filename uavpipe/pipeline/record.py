@@ -44,6 +44,7 @@ class Record:
 
     def closed(self, flight: Flight, found: Detections, notes: list[str]) -> dict[str, Any]:
         return self._opening | {
+            "first_photo": {"name": flight.photos[0].name, "digest": flight.photos[0].digest},
             "photos": {
                 "searched": len(found.boxes),
                 "cached": found.cached,

@@ -13,11 +13,12 @@ from typing import Any
 from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.publish.geopackage import write_geopackage
+from uavpipe.publish.record import RECORD, read_record
 from uavpipe.publish.schema import FORMAT_VERSION
 from uavpipe.publish.tables import tree_table, write_csv
 from uavpipe.storage import drafting, free_name
 
-GEOPACKAGE, TREES_CSV, RECORD = "yield.gpkg", "trees.csv", "run.json"
+GEOPACKAGE, TREES_CSV = "yield.gpkg", "trees.csv"
 
 _WRITER = "uavpipe"
 # Saved edits may live only in these files beside a database. Beside another database, they would corrupt it.
@@ -52,14 +53,6 @@ def write_record(out: Path, record: dict[str, Any]) -> tuple[str, ...]:
     with _drafting(out) as drafts:
         _draft_record(drafts, record, _known_fingerprints(out) or {})
         return _install(drafts, out, [RECORD])
-
-
-def read_record(out: Path) -> dict[str, Any]:
-    """Return the folder's `run.json`, or nothing if it has no sound one."""
-    try:
-        return dict(json.loads((out / RECORD).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
 
 
 @contextmanager

@@ -1,0 +1,96 @@
+"""A cluster on this machine, for the length of one command."""
+
+import logging
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import dask
+from distributed import Nanny, Scheduler, SpecCluster
+
+from uavpipe.detect.devices import COUNTED_CARDS
+from uavpipe.pipeline import spawned
+
+CPU_WORKER_THREADS = 4  # they share one copy of the model; more would queue on Python's lock
+GPU_WORKER_THREADS = 12  # at most; they decode photos while one of them uses the card
+LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+QUIET = logging.CRITICAL  # what matters comes back as a result or an error
+CONFIG = {
+    "distributed.scheduler.allowed-failures": 0,  # `dispatch` does the retrying, one photo at a time
+    # Dask would set these in this process too, and among them is one that makes malloc map each picture afresh.
+    "distributed.nanny.pre-spawn-environ": {},
+    # Upkeep that wakes up many times a second, for dashboards and for data that these workers never hold.
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+}
+# A worker may be stopped while a process of its own prepares the model.
+PRELOAD = """
+def dask_teardown(worker):
+    import psutil
+    for child in psutil.Process().children(recursive=True):
+        child.kill()
+"""
+
+# A local cluster takes every core, and changes settings of the whole process while it lasts. So threads take turns.
+_turn = threading.RLock()
+
+
+@contextmanager
+def process_prepared() -> Iterator[None]:
+    """The changes to this process that a local cluster needs while it lasts."""
+    with _turn, dask.config.set(CONFIG), ExitStack() as undo:
+        undo.callback(_put_back, "PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED"))  # Dask leaves it set
+        # A spawned process first runs the module that its parent's main script is said to be. Were that the user's
+        # script, it would have to guard its call of uavpipe.run.
+        main = sys.modules["__main__"]
+        undo.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
+        main.__spec__ = spawned.__spec__
+        logger = logging.getLogger("distributed")  # silence_logs does not reach the handlers of a user's script
+        undo.callback(logger.setLevel, logger.level)
+        logger.setLevel(QUIET)
+        yield
+
+
+def start_workers(plan: list[dict[str, Any]]) -> SpecCluster:
+    shared = LOOPBACK | {"silence_logs": QUIET, "preload": [PRELOAD]}
+    workers = {f"worker-{number}": {"cls": Nanny, "options": shared | options} for number, options in enumerate(plan)}
+    return SpecCluster(workers, {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}, silence_logs=QUIET)
+
+
+def plan_workers(cards: list[str], count: int | None, cores: int, geometry: bool = False) -> list[dict[str, Any]]:
+    """Options for each worker: one a card, or else enough to use the cores once over.
+
+    Geometry comes after detection, so beside the cards' workers it gets its own, with all the cores again.
+    """
+    number = count or len(cards) or math.ceil(cores / CPU_WORKER_THREADS)
+    shares = [max(1, cores // number + (index < cores % number)) for index in range(number)]
+    plan = [
+        {
+            "nthreads": min(share, GPU_WORKER_THREADS) if cards else share,
+            "env": {
+                "CUDA_VISIBLE_DEVICES": cards[index % len(cards)] if cards else "-1",
+                COUNTED_CARDS: "1" if cards else "0",
+            },
+            "memory_limit": 0,  # workers hold no results, so Dask has nothing to spill and could only stall them
+        }
+        for index, share in enumerate(shares)
+    ]
+    if cards and geometry and not count and cores > CPU_WORKER_THREADS * len(cards):
+        return plan + plan_workers([], None, cores)
+    return plan
+
+
+def _put_back(name: str, value: str | None) -> None:
+    os.environ.pop(name, None)
+    if value is not None:
+        os.environ[name] = value
