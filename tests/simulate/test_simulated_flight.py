@@ -12,6 +12,7 @@ from PIL import Image
 from pydantic import ValidationError
 from pyproj import Proj
 
+import uavpipe
 from uavpipe.errors import InputError
 from uavpipe.flight.camera import Attitude, Camera
 from uavpipe.flight.folder import read_flight
@@ -131,6 +132,13 @@ def test_the_seed_alone_decides_the_bytes(tmp_path):
     first, other = contents(tmp_path / "a"), contents(tmp_path / "other")
     assert first == contents(tmp_path / "b")
     assert all(first[name] != other[name] for name in first)
+
+
+def test_rendering_on_threads_gives_the_same_bytes(tmp_path, monkeypatch):
+    monkeypatch.setattr("uavpipe.pipeline.simulation.CPU_COUNT", 4)
+    uavpipe.simulate_flight(tmp_path / "threads", **TINY)
+    simulate_flight(tmp_path / "plain", Scene(**TINY))
+    assert contents(tmp_path / "threads") == contents(tmp_path / "plain")
 
 
 def test_a_grid_sees_fruit_many_times(tmp_path):
