@@ -73,7 +73,10 @@ class Boxes:
     def overlaps(self, other: Boxes) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
         """Own rows, the other's rows and the IoU of every pair of boxes that touch, without comparing all pairs."""
         own, theirs = shapely.STRtree(shapely.box(*other.xyxy.T)).query(shapely.box(*self.xyxy.T))
-        first, second = self[own], other[theirs]
-        sides = np.minimum(first.xyxy, second.xyxy)[:, 2:] - np.maximum(first.xyxy, second.xyxy)[:, :2]
-        shared = sides.prod(axis=1)
-        return own, theirs, shared / (first.extent_xy.prod(axis=1) + second.extent_xy.prod(axis=1) - shared)
+        return own, theirs, self[own].iou(other[theirs])
+
+    def iou(self, other: Boxes) -> NDArray[np.float32]:
+        """Of each box with the other's in the same row."""
+        sides = np.minimum(self.xyxy, other.xyxy)[:, 2:] - np.maximum(self.xyxy, other.xyxy)[:, :2]
+        shared, own, theirs = (xy[:, 0] * xy[:, 1] for xy in (sides.clip(0), self.extent_xy, other.extent_xy))
+        return np.asarray(shared / (own + theirs - shared))

@@ -7,7 +7,7 @@ from platformdirs import user_cache_dir
 
 
 def silence_libraries() -> None:
-    """Stop ultralytics and OpenVINO from sending events, looking up hosts, installing packages and printing.
+    """Stop ultralytics, OpenVINO and NNCF from sending events, looking up hosts, installing packages and printing.
 
     They read these variables when they are imported, so each package that imports them calls this first.
     """
@@ -19,4 +19,5 @@ def silence_libraries() -> None:
         YOLO_VERBOSE="false",
         YOLO_CONFIG_DIR=user_cache_dir("uavpipe"),  # it writes a settings file on import
         OPENVINO_TELEMETRY_OPTOUT="1",
+        NNCF_CI="1",  # with this, NNCF does not load its telemetry at all
     )

@@ -108,8 +108,8 @@ class EvaluateSettings(DetectorSettings):
 class TrainSettings(ModelSettings):
     out: Path = Field(description="Folder for model.safetensors.")
     from_scratch: bool = Field(False, description="Start from random weights, not from those of --model.")
-    teacher: str | None = Field(None, description="A model whose answers to learn, in place of the labels.")
-    epochs: int = Field(100, ge=1, description="Passes over the training photos.")
+    teacher: str | None = Field(None, description="A model whose answers to learn in place of the labels, by Muon.")
+    epochs: int = Field(100, ge=0, description="Passes over the training photos. 0 only sets threshold and int8.")
     minutes: float | None = Field(None, gt=0, description="Train for this long, in place of --epochs.")
     batch: int = Field(16, ge=2, le=1024, description="Tiles a step.")
     optimizer: Literal["adamw", "sgd"] = Field("adamw", description="The optimiser.")
@@ -147,8 +147,7 @@ def flag(name: str) -> str:
 def settle(kind: type[Options], config: str | Path | None, options: Mapping[str, Any]) -> Options:
     """Settings from the defaults, then the config file, then the options that are not None."""
     given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(given.get("model"), Path):
-        given["model"] = str(given["model"])
+    given |= {name: str(given[name]) for name in ("model", "teacher") if isinstance(given.get(name), Path)}
     stored = _read_config(Path(config), kind) if config else {}
     stored = {name: value for name, value in stored.items() if RIVALS.get(name) not in given}
     try:

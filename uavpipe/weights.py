@@ -17,6 +17,7 @@ from uavpipe.storage import replacing
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "models"
 CARD_KEY = "uavpipe"
+LEVELS = 3  # of a network's head, at strides 8, 16 and 32
 
 
 class Card(BaseModel):
@@ -28,6 +29,7 @@ class Card(BaseModel):
     fruit_px: float = Field(ge=4, le=128)  # the size at which the model reads fruit best
     score: float = Field(gt=0, lt=1)  # the threshold that made counts unbiased on validation photos
     trained_on: str
+    levels: int = Field(default=LEVELS, ge=1, le=LEVELS)  # how many of the head's outputs are used, finest first
 
 
 @dataclass(frozen=True)

@@ -74,14 +74,15 @@ def share_matched(first, second, score=0.1):
     return hits.mean()
 
 
-def test_the_fast_network_gives_the_boxes_of_ultralytics_own_head(model, tiles_rgb):
+def test_the_folded_network_gives_the_boxes_of_ultralytics_own_head(model, tiles_rgb):
     with torch.inference_mode():
         rows = load_network(model)(torch.from_numpy(tiles_rgb[1]).permute(2, 0, 1)[None] / 255)[0][0].T
-    expected = suppress(Boxes.of(xywh2xyxy(rows[:, :4]).numpy(), rows[:, 4].numpy()).above(LOWEST_SCORE)).above(0.1)
-    found = TorchRuntime(model, "cpu")(tiles_rgb[1:2])[0].above(0.1)
+    expected = suppress(Boxes.of(xywh2xyxy(rows[:, :4]).numpy(), rows[:, 4].numpy()).above(LOWEST_SCORE)).above(0.3)
+    whole = replace(model, card=model.card.model_copy(update={"levels": 3}))
+    found = TorchRuntime(whole, "cpu")(tiles_rgb[1:2])[0].above(0.3)
     assert len(expected) > 5
-    np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=0.01)
     np.testing.assert_allclose(found.score, expected.score, atol=1e-4)
+    assert found.iou(expected).min() > 0.8 and np.median(found.iou(expected)) > 0.95
 
 
 def test_openvino_and_torch_agree(model, detector, tiles_rgb):

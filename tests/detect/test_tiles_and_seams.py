@@ -1,53 +1,25 @@
-"""The network is replaced by a finder of red discs, so that each right answer is known to the pixel."""
-
-import cv2
 import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+from tests.detect.discs import DETECTOR, OVERLAP_PX, corners, draw
 from uavpipe.boxes import Boxes
 from uavpipe.detect.anchors import decode
-from uavpipe.detect.detector import Detector
 from uavpipe.detect.photos import detect_at, detect_from
-from uavpipe.detect.seams import merge_tiles, overlap_for, suppress
-from uavpipe.detect.tiles import MAX_SIDE_PX, cut_tile, plan_tiles
+from uavpipe.detect.seams import merge_tiles, suppress
+from uavpipe.detect.tiles import MAX_SIDE_PX, cut_tile, pad_tile, plan_tiles
 from uavpipe.flight.folder import read_photo
-from uavpipe.weights import Card
 
-
-class Discs:
-    name = "discs"
-
-    def __call__(self, tiles_rgb):
-        assert len({tile.shape for tile in tiles_rgb}) == 1
-        assert tiles_rgb[0].shape[0] % 32 == tiles_rgb[0].shape[1] % 32 == 0
-        masks = (cv2.inRange(tile, (128, 0, 0), (255, 80, 80)) for tile in tiles_rgb)
-        found = (cv2.connectedComponentsWithStats(mask)[2][1:] for mask in masks)
-        return [Boxes.of(np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:4]]), 0.9) for xywh in found]
-
-
-DETECTOR = Detector(Discs(), Card(architecture="discs", classes=("fruit",), fruit_px=24, score=0.3, trained_on=""))
-OVERLAP_PX = overlap_for(DETECTOR.largest_px)
-
-
-def draw(width, height, centres, radius=12):
-    image_rgb = np.zeros((height, width, 3), np.uint8)
-    for centre in centres:
-        cv2.circle(image_rgb, centre, radius, (255, 0, 0), -1)
-    return image_rgb, sorted([x - radius, y - radius, x + radius + 1, y + radius + 1] for x, y in centres)
-
-
-def corners(boxes):
-    return sorted(boxes.xyxy.tolist())
+TWO_TILES_PX = MAX_SIDE_PX + 12
 
 
 @given(st.integers(1, 9000), st.integers(1, 9000), st.integers(0, 366))
 @example(300, 200, OVERLAP_PX)
 @example(640, 640, OVERLAP_PX)
 @example(641, 641, OVERLAP_PX)
-@example(1089, 1088, OVERLAP_PX)
+@example(MAX_SIDE_PX + 1, MAX_SIDE_PX, OVERLAP_PX)
 @example(8000, 6000, OVERLAP_PX)
 @example(1, 1, OVERLAP_PX)
 def test_equal_tiles_cover_the_picture_and_none_is_spare(width, height, overlap_px):
@@ -62,23 +34,25 @@ def test_equal_tiles_cover_the_picture_and_none_is_spare(width, height, overlap_
 
 
 def test_a_tile_is_padded_at_the_right_and_bottom():
-    tile = cut_tile(np.ones((50, 50, 3), np.uint8), np.array([10, 5, 50, 25]))
+    tile = pad_tile(cut_tile(np.ones((50, 50, 3), np.uint8), np.array([10, 5, 50, 25])))
     assert tile.shape == (32, 64, 3)
     assert (tile[:20, :40] == 1).all() and (tile[20:] == 114).all() and (tile[:, 40:] == 114).all()
 
 
-@pytest.mark.parametrize(("height", "radius"), [(96, 12), (96, 32), (1100, 12)], ids=["seam", "largest", "corner"])
+@pytest.mark.parametrize(
+    ("height", "radius"), [(96, 12), (96, 32), (TWO_TILES_PX, 12)], ids=["seam", "largest", "corner"]
+)
 def test_a_sliding_fruit_is_always_one_whole_box(height, radius):
-    tiles = plan_tiles(1100, height, OVERLAP_PX)
-    assert len(tiles) == (4 if height == 1100 else 2)
+    tiles = plan_tiles(TWO_TILES_PX, height, OVERLAP_PX)
+    assert len(tiles) == (4 if height == TWO_TILES_PX else 2)
     for x in range(int(tiles[-1, 0]) - radius - 2, int(tiles[0, 2]) + radius + 2):
-        image_rgb, expected = draw(1100, height, [(x, x if height == 1100 else 48)], radius)
+        image_rgb, expected = draw(TWO_TILES_PX, height, [(x, x if height == TWO_TILES_PX else 48)], radius)
         assert corners(DETECTOR(image_rgb)) == expected, x
 
 
 @pytest.mark.parametrize("radius", [33, 34, 36, 45, 70, 120])
 def test_a_fruit_too_large_for_the_overlap(radius):
-    for x in range(900, 1200, 3):  # these two tiles overlap by no more than they must
+    for x in range(MAX_SIDE_PX - 188, MAX_SIDE_PX + 112, 3):  # these two tiles overlap by no more than they must
         image_rgb, expected = draw(2 * MAX_SIDE_PX - OVERLAP_PX, 256, [(x, 128)], radius)
         np.testing.assert_allclose(corners(DETECTOR(image_rgb)), expected, atol=4, err_msg=str(x))
 
@@ -115,17 +89,30 @@ def test_50000_fruit_in_a_48_mp_photo():
     assert corners(DETECTOR(image_rgb)) == expected
 
 
+def sure_of(distances):
+    """Logits for K by 4 distances in whole or half strides."""
+    gaps = np.abs(np.arange(16) - np.array(distances)[..., None])
+    return np.where(gaps < 1, 30, -30).reshape(-1, 64).astype(np.float32)
+
+
 def test_900_fruit_in_one_tile():
-    anchors = np.array([120 * y + x for y in range(0, 120, 4) for x in range(0, 120, 4)])
-    assert len(decode(anchors, np.ones((900, 5), np.float32), 960, 960)) == 900
+    anchors = np.array([(0, y, x) for y in range(0, 120, 4) for x in range(0, 120, 4)])
+    assert len(decode(anchors, sure_of(np.ones((900, 4))), np.ones((900, 1), np.float32))) == 900
 
 
 def test_decoding_by_hand():
-    # A 64 by 32 tile has 32 anchors at stride 8, then 8 at 16, then 2 at 32.
-    rows = np.array([[1, 0.5, 1, 1.5, 0, -1], [0.5, 0.5, 0.5, 0.5, -2, np.log(3)]], np.float32)
-    boxes = decode(np.array([9, 41]), rows, 64, 32)
+    logits = np.array([[0, -1], [-2, np.log(3)]], np.float32)
+    boxes = decode(np.array([(0, 1, 1), (2, 0, 1)]), sure_of([[1, 0.5, 1, 1.5], [0.5] * 4]), logits)
     assert boxes.xyxy.tolist() == [[32, 0, 64, 32], [4, 8, 20, 24]]
     assert (boxes.score.tolist(), boxes.class_id.tolist()) == (pytest.approx([0.75, 0.5]), [1, 0])
+
+
+@pytest.mark.parametrize("lead", [-1e-3, 1e-3])
+def test_a_box_does_not_jump_when_another_anchor_wins_and_a_neighbour_does_not_pull_it(lead):
+    anchors = np.array([(0, 5, 5), (0, 5, 6), (0, 5, 7)])
+    sides = sure_of([[2, 2, 2, 2], [2.5, 2, 1.5, 2], [1, 1, 1, 1]])
+    boxes = decode(anchors, sides, np.array([[lead], [0], [-1]], np.float32))
+    np.testing.assert_allclose(boxes.xyxy, [[30, 28, 62, 60], [52, 36, 68, 52]], atol=0.3)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 3000), (3000, 2), (31, 33)])

@@ -11,10 +11,11 @@ import torch
 from PIL import Image
 from ultralytics.utils.instance import Instances
 
+from tests.train.painting import paint
 from uavpipe.boxes import Boxes
 from uavpipe.flight.folder import read_photo
 from uavpipe.flight.pixels import read_rgb
-from uavpipe.labels import read_labels, write_labels
+from uavpipe.labels import read_labels
 from uavpipe.networks.inference import InferenceNetwork
 from uavpipe.networks.zoo import Network
 from uavpipe.settings import DEFAULT_MODEL, TrainSettings
@@ -24,13 +25,6 @@ from uavpipe.train.datasets import Example
 from uavpipe.train.fitting import train
 from uavpipe.train.slicing import TILE_PX, choose_scales, write_tiles
 from uavpipe.weights import find_model
-
-
-def paint(width, height, labels):
-    image_rgb = np.zeros((height, width, 3), np.uint8)
-    for left, top, right, bottom in labels.xyxy.astype(int):
-        image_rgb[top:bottom, left:right] = (255, 0, 0)
-    return image_rgb
 
 
 @pytest.mark.parametrize("scale", [0.25, 2**-0.5, 2])
@@ -104,20 +98,6 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-@pytest.fixture
-def data(tmp_path):
-    data = tmp_path / "data"
-    (data / "images").mkdir(parents=True)
-    for number in range(5):
-        labels = Boxes.of([[x, 20 + 30 * number, x + 24, 44 + 30 * number] for x in (30, 130, 230)])
-        path = data / f"images/{number}.jpg"
-        Image.fromarray(paint(300, 200, labels)).save(path)
-        path.write_bytes(path.read_bytes() + b"\0")  # ultralytics would save such a file again, without its tags
-        write_labels(data / f"labels/{number}.txt", labels, 300, 200, scores=False)
-    (data / "data.yaml").write_text("train: images\nnames: [apple]")
-    return data
-
-
 def test_a_stopped_training_leaves_the_earlier_model_and_a_finished_one_tells_its_descent(data, tmp_path, monkeypatch):
     shipped, out = find_model(DEFAULT_MODEL), tmp_path / "out"
     out.mkdir()
@@ -164,8 +144,8 @@ def test_a_short_training(data, tmp_path, capfd):
     code = (
         "import sys, torch; from uavpipe.networks.inference import InferenceNetwork;"
         "from uavpipe.weights import find_model; network = InferenceNetwork(find_model(sys.argv[1]));"
-        "print(*network(torch.full((1, 32, 32, 3), 200)).flatten().tolist())"
+        "print(*network(torch.full((1, 32, 32, 3), 200))[0].sides.flatten().tolist())"
     )
     there = subprocess.run([sys.executable, "-c", code, trained.model.source], capture_output=True, check=True)
     here = InferenceNetwork(trained.model)(torch.full((1, 32, 32, 3), 200))
-    np.testing.assert_allclose(np.array(there.stdout.split(), float), here.flatten(), atol=1e-4)
+    np.testing.assert_allclose(np.array(there.stdout.split(), float), here[0].sides.flatten(), atol=1e-4)

@@ -7,21 +7,21 @@ from uavpipe.flight.photo import Photo
 from uavpipe.flight.pixels import read_rgb
 
 
-def detect_at(photo: Photo, detector: Detector, scale: float) -> Boxes:
+def detect_at(photo: Photo, detector: Detector, scale: float, skip_bare: bool = False) -> Boxes:
     """Boxes in the photo's own pixels, down to the lowest score."""
-    image_rgb = read_rgb(photo.path, scale)
-    boxes = detector(image_rgb).scaled(photo.width / image_rgb.shape[1], photo.height / image_rgb.shape[0])
+    image_rgb = detector.runtime.read(photo.path, scale)
+    boxes = detector(image_rgb, skip_bare).scaled(photo.width / image_rgb.shape[1], photo.height / image_rgb.shape[0])
     return boxes.clipped(photo.width, photo.height)
 
 
-def detect_from(photo: Photo, detector: Detector, scale: float) -> tuple[Boxes, float]:
+def detect_from(photo: Photo, detector: Detector, scale: float, skip_bare: bool = False) -> tuple[Boxes, float]:
     """Boxes, and the scale that gave them: the flight's, unless this photo's fruit is much larger or smaller."""
-    boxes = detect_at(photo, detector, scale)
+    boxes = detect_at(photo, detector, scale, skip_bare)
     fruit_px = fruit_size_px(boxes, detector.card) or probe_photo(photo, detector)
     if fruit_px is None or reads_well(fruit_px, scale, detector.card.fruit_px):
         return boxes, scale
     own_scale = scale_for(fruit_px, detector.card.fruit_px)
-    return (boxes if own_scale == scale else detect_at(photo, detector, own_scale)), own_scale
+    return (boxes if own_scale == scale else detect_at(photo, detector, own_scale, skip_bare)), own_scale
 
 
 def probe_photo(photo: Photo, detector: Detector) -> float | None:

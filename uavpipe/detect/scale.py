@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
 from uavpipe.detect.detector import Detector
-from uavpipe.detect.seams import merge_tiles
-from uavpipe.detect.tiles import cut_tile, plan_tiles
+from uavpipe.detect.tiles import plan_tiles
 from uavpipe.flight.pixels import resize_rgb
 from uavpipe.settings import SMALLEST_FRUIT_PX
 from uavpipe.weights import Card
@@ -16,7 +15,7 @@ from uavpipe.weights import Card
 SCALE_RANGE = (1 / 32, 2.0)
 CROP_PX, CROPS = 352, 3  # looked at on each level of the pyramid: about a tenth of a 12 MP photo in all
 SURE_SCORE = 0.5  # boxes below this say little about size, and false ones seldom pass it
-ENOUGH_FRUIT = 3
+ENOUGH_FRUIT, PLENTY_OF_FRUIT = 3, 12
 WELL_READ = (0.75, 1.6)  # times the model's fruit size; beyond these, counts drift by more than a tenth
 ENLARGE_BELOW = 0.62  # the lower bound at full resolution: enlarging triples the work, for 0.01 of F1 until here
 RIVAL_SHARE = 1 / 3  # of the best level's evidence, for another level to be believed
@@ -55,6 +54,8 @@ def probe_fruit_px(image_rgb: NDArray[np.uint8], detector: Detector) -> float | 
         boxes = _sure(boxes[(boxes.size_px >= SMALLEST_FRUIT_PX) & (boxes.size_px <= detector.largest_px)], card)
         if size_px := fruit_size_px(boxes, card):
             levels.append((float(boxes.score.sum()), size_px, image_rgb.shape[1] / level_rgb.shape[1]))
+            if len(boxes) >= PLENTY_OF_FRUIT and size_px >= WELL_READ[0] * card.fruit_px:
+                break  # on the finer levels this fruit would only be further from the model's size
     most = max((evidence for evidence, _, _ in levels), default=0)
     believed = [(size_px, shrink) for evidence, size_px, shrink in levels if evidence >= RIVAL_SHARE * most]
     if not believed:
@@ -75,5 +76,4 @@ def _look(image_rgb: NDArray[np.uint8], hints: Boxes, detector: Detector) -> Box
     centres = hints.centre_xy
     promise = ((centres >= cells[:, None, :2]) & (centres < cells[:, None, 2:])).all(axis=2) @ hints.score
     off_middle = np.abs(cells[:, :2] + cells[:, 2:] - (width, height)).sum(axis=1)
-    crops = cells[np.lexsort((off_middle, -promise))[:CROPS]]
-    return merge_tiles(detector.runtime([cut_tile(image_rgb, crop) for crop in crops]), crops, width, height)
+    return detector.search(image_rgb, cells[np.lexsort((off_middle, -promise))[:CROPS]])

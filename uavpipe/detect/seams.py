@@ -14,8 +14,12 @@ EDGE_PX = 6  # the box of a fruit that a tile cuts ends about this near to the c
 
 def suppress(boxes: Boxes) -> Boxes:
     """The best box of each fruit, whatever its class, best first. No box is altered, and there is no cap."""
+    return boxes[best_rows(boxes)]
+
+
+def best_rows(boxes: Boxes) -> NDArray[np.intp]:
     xywh = np.hstack([boxes.xyxy[:, :2], boxes.extent_xy]).astype(np.float64)
-    return boxes[np.asarray(cv2.dnn.NMSBoxes(xywh.tolist(), boxes.score.tolist(), 0, SAME_FRUIT_IOU), np.intp)]
+    return np.asarray(cv2.dnn.NMSBoxes(xywh.tolist(), boxes.score.tolist(), 0, SAME_FRUIT_IOU), np.intp)
 
 
 def overlap_for(largest_fruit_px: float) -> int:

@@ -1,20 +1,26 @@
 """Cutting a picture into few, large, equal tiles."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 from sahi.slicing import get_slice_bboxes
 
+Picture = Any  # H by W by 3 RGB bytes: an array, or a tensor on a card
+
 STEP_PX = 32  # the network's coarsest stride, which a tile's sides must be multiples of
-MAX_SIDE_PX = 1088  # larger tiles waste less in overlaps, but fall out of the processor's cache
-PADDING_GREY = (114, 114, 114)  # what ultralytics pads with in training
+MAX_SIDE_PX = 1568  # larger tiles waste less in overlaps, but each thread would need more memory
+PADDING = 114  # the grey that ultralytics pads with in training
 
 
-def plan_tiles(width: int, height: int, overlap_px: int, max_side_px: int = MAX_SIDE_PX) -> NDArray[np.int64]:
+def plan_tiles(
+    width: int, height: int, overlap_px: int, max_side_px: int = MAX_SIDE_PX, max_height_px: int | None = None
+) -> NDArray[np.int64]:
     """N by 4 corners of the fewest, then smallest, equal tiles that cover the picture with at least that overlap."""
-    tile_width, tile_height = (_side(length, overlap_px, max_side_px) for length in (width, height))
+    tile_width = _side(width, overlap_px, max_side_px)
+    tile_height = _side(height, overlap_px, max_height_px or max_side_px)
     # SAHI takes the overlap as a share and rounds it down.
     corners = get_slice_bboxes(
         image_height=height,
@@ -27,12 +33,16 @@ def plan_tiles(width: int, height: int, overlap_px: int, max_side_px: int = MAX_
     return np.array(corners, np.int64)
 
 
-def cut_tile(image_rgb: NDArray[np.uint8], corners: NDArray[np.int64], step_px: int = STEP_PX) -> NDArray[np.uint8]:
-    """A copy of one tile, padded at the right and bottom to a multiple of the step."""
+def cut_tile(image_rgb: Picture, corners: NDArray[np.int64]) -> Picture:
+    """A view, on whatever device holds the picture."""
     left, top, right, bottom = corners.tolist()
-    extra_y, extra_x = (top - bottom) % step_px, (left - right) % step_px
-    tile = image_rgb[top:bottom, left:right]
-    return np.asarray(cv2.copyMakeBorder(tile, 0, extra_y, 0, extra_x, cv2.BORDER_CONSTANT, value=PADDING_GREY))
+    return image_rgb[top:bottom, left:right]
+
+
+def pad_tile(tile_rgb: NDArray[np.uint8], step_px: int = STEP_PX) -> NDArray[np.uint8]:
+    """A copy, padded at the right and bottom to a multiple of the step."""
+    extra_y, extra_x = (-side % step_px for side in tile_rgb.shape[:2])
+    return np.asarray(cv2.copyMakeBorder(tile_rgb, 0, extra_y, 0, extra_x, cv2.BORDER_CONSTANT, value=[PADDING] * 3))
 
 
 def _side(length: int, overlap_px: int, max_side_px: int) -> int:

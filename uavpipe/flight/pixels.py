@@ -27,8 +27,11 @@ def read_rgb(path: Path, scale: float = 1.0) -> Pixels:
 
     Raises PhotoError for a file that is unreadable, cut off or damaged.
     """
-    picture = open_picture(path)
-    size = _scaled_size(picture.width, picture.height, scale)
+    return decode_rgb(open_picture(path), scale)
+
+
+def decode_rgb(picture: Picture, scale: float) -> Pixels:
+    size = scaled_size(picture.width, picture.height, scale)
     with reporting_damage():
         if picture.format == "JPEG" and picture.bands != 4:
             image_rgb = _decode_jpeg(picture, size)
@@ -41,10 +44,10 @@ def read_rgb(path: Path, scale: float = 1.0) -> Pixels:
 
 def resize_rgb(image_rgb: Pixels, scale: float) -> Pixels:
     """Antialiased resize to the size that `read_rgb` gives. If that is the present size, nothing is copied."""
-    return _resize(image_rgb, _scaled_size(image_rgb.shape[1], image_rgb.shape[0], scale))
+    return _resize(image_rgb, scaled_size(image_rgb.shape[1], image_rgb.shape[0], scale))
 
 
-def _scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
+def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
     if not 0 < scale < math.inf:
         raise ValueError(f"scale must be positive, not {scale}")
     return max(1, round(width * scale)), max(1, round(height * scale))
@@ -71,7 +74,7 @@ def _decode_jpeg(picture: Picture, size: tuple[int, int]) -> Pixels:
         if width >= size[0] and height >= size[1]:
             break
     image_rgb = jpeg.decode_rgb(picture.data, width, height)
-    if _scaled_size(picture.width, picture.height, 1 / reduction) == size:
+    if scaled_size(picture.width, picture.height, 1 / reduction) == size:
         return image_rgb[: size[1], : size[0]]  # libjpeg rounds up; dropping a part pixel is sharper than resizing
     return image_rgb
 

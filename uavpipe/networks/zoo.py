@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 from ultralytics.nn.modules import Conv
 from ultralytics.nn.tasks import DetectionModel, yaml_model_load
 from ultralytics.utils.torch_utils import initialize_weights
@@ -40,10 +40,18 @@ ARCHITECTURES = {
 }
 
 
+class Level(NamedTuple):
+    """The head's logits at one stride."""
+
+    sides: Tensor  # N by (left, top, right, bottom) times bins by H by W: each a distribution over distances
+    scores: Tensor  # N by classes by H by W
+
+
 class Network(DetectionModel):
     """YOLOv5 with SPD-Conv for every strided convolution, the NWD loss, and attention if the design has it."""
 
     model: Any  # the layers in order, each with ultralytics' wiring
+    save: list[int]  # the layers whose outputs later ones need
 
     def __init__(self, architecture: str, classes: int) -> None:
         if architecture not in ARCHITECTURES:
@@ -82,6 +90,16 @@ class Network(DetectionModel):
         for wiring in ("i", "f", "type", "np"):
             setattr(layer, wiring, getattr(self.model[index], wiring))
         self.model[index] = layer
+
+    def levels(self, images: Tensor, count: int) -> list[Level]:
+        """That many of the head's outputs, finest first. Layers that only the others need are not run."""
+        head, x = self.model[-1], images
+        kept: dict[int, Tensor] = {}
+        for layer in self.model[: head.f[count - 1] + 1]:
+            x = layer(x if layer.f == -1 else [x if source == -1 else kept[source] for source in layer.f])
+            if layer.i in self.save:
+                kept[layer.i] = x
+        return [Level(head.cv2[n](kept[source]), head.cv3[n](kept[source])) for n, source in enumerate(head.f[:count])]
 
     def init_criterion(self) -> NwdDetectionLoss:
         return NwdDetectionLoss(self)

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import DataLoader
+from ultralytics.nn.modules import Conv
 from ultralytics.optim import MuSGD
 
-from uavpipe.detect.anchors import STRIDES_PX
 from uavpipe.errors import InputError
 from uavpipe.networks.inference import InferenceNetwork
-from uavpipe.networks.zoo import Network
+from uavpipe.networks.zoo import Level, Network
 from uavpipe.settings import TrainSettings
 
 # The teacher and the augmentation cost twice what the student does, so each answer is shown several times, mirrored
@@ -30,37 +30,40 @@ ADAM_SHARE, MOMENTUM = 0.3, 0.95
 
 @dataclass(frozen=True)
 class Lesson:
-    """Square tiles, and what a teacher's head makes of them."""
+    """Tiles, and what a teacher's head makes of them."""
 
     tiles: Tensor  # N by 3 by H by W bytes
-    scores: Tensor  # N by classes by anchors, logits
-    boxes: Tensor  # N by (left, top, right, bottom) by bins by anchors, logits
+    levels: list[Level]
 
     def turned(self, mirror_x: bool, mirror_y: bool, transpose: bool) -> "Lesson":
         def turn(picture: Tensor) -> Tensor:
             mirrored = picture.flip([axis for axis, wanted in ((-1, mirror_x), (-2, mirror_y)) if wanted])
             return mirrored.mT if transpose else mirrored
 
-        cells = (self.tiles.shape[-1] // STRIDES_PX).tolist()
-        levels = torch.arange(self.scores.shape[-1], device=self.scores.device).split([side**2 for side in cells])
-        anchors = torch.cat([turn(level.view(side, side)).flatten() for level, side in zip(levels, cells, strict=True)])
         (left, right), (top, bottom) = (2, 0) if mirror_x else (0, 2), (3, 1) if mirror_y else (1, 3)
-        sides = [top, left, bottom, right] if transpose else [left, top, right, bottom]
-        return Lesson(turn(self.tiles), self.scores[..., anchors], self.boxes[:, sides][..., anchors])
+        order = [top, left, bottom, right] if transpose else [left, top, right, bottom]
+        levels = [
+            Level(turn(sides).unflatten(1, (4, -1))[:, order].flatten(1, 2), turn(scores))
+            for sides, scores in self.levels
+        ]
+        return Lesson(turn(self.tiles), levels)
 
 
-def disagreement(heads: dict[str, Tensor], lesson: Lesson) -> Tensor:
+def disagreement(levels: list[Level], lesson: Lesson) -> Tensor:
     """How far a head is from the lesson in its scores, and in its boxes where the teacher sees fruit. 0 if equal."""
-    scores = lesson.scores.float().sigmoid()
+    (own_sides, own_logits), (taught_sides, taught_logits) = (
+        [torch.cat([part.flatten(2) for part in parts], 2) for parts in zip(*head, strict=True)]
+        for head in (levels, lesson.levels)
+    )
+    scores = taught_logits.float().sigmoid()
     crossed, least = (
         functional.binary_cross_entropy_with_logits(logits.float(), scores, reduction="sum")
-        for logits in (heads["scores"], lesson.scores)
+        for logits in (own_logits, taught_logits)
     )
     weights = scores.amax(1)
     tile, anchor = (weights > 0.01).nonzero(as_tuple=True)
     own, taught = (
-        boxes[tile, ..., anchor].float().log_softmax(2)
-        for boxes in (heads["boxes"].unflatten(1, (4, -1)), lesson.boxes)
+        sides[tile, :, anchor].float().unflatten(1, (4, -1)).log_softmax(2) for sides in (own_sides, taught_sides)
     )
     apart = functional.kl_div(own, taught, reduction="none", log_target=True).sum(2).mean(1)
     return (crossed - least + SIDE_GAIN * apart @ weights[tile, anchor]) / weights.sum().clamp(min=len(weights))
@@ -96,8 +99,8 @@ def distil(
             done = (time.monotonic() - start) / (60 * settings.minutes)
         rate = settings.learning_rate * min(done / WARM_UP, 1, max((1 - done) / DECAY, settings.final_rate))
         with torch.autocast(device.type, torch.bfloat16, enabled=halved):
-            heads = student(lesson.tiles.contiguous(memory_format=torch.channels_last) / 255)
-        loss = disagreement(heads, lesson)
+            levels = student.levels(lesson.tiles.contiguous(memory_format=torch.channels_last) / 255, teacher.count)
+        loss = disagreement(levels, lesson)
         if not loss.isfinite():
             raise InputError(f"training diverged in step {step}; lower --learning-rate")
         loss.backward()
@@ -115,14 +118,14 @@ def distil(
 
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _optimisers(student: Network) -> list[tuple[torch.optim.Optimizer, float]]:
     """Each with its share of the learning rate."""
     trained = [value for value in student.parameters() if value.requires_grad]
-    kernels = {block.conv.weight for block in student.modules() if hasattr(block, "act")}
+    kernels = {block.conv.weight for block in student.modules() if isinstance(block, Conv)}
     muon = MuSGD(
         [value for value in trained if value in kernels], momentum=MOMENTUM, nesterov=True, use_muon=True, muon=1, sgd=0
     )
@@ -134,9 +137,9 @@ def _lessons(teacher: InferenceNetwork, tiles: Iterator[Tensor], pool: int, devi
     waiting: list[tuple[Lesson, list[tuple[bool, ...]]]] = []
     for batch in (batch.to(device) for batch in tiles):
         with torch.no_grad():
-            heads = teacher.heads(batch.permute(0, 2, 3, 1))
+            levels = teacher(batch.permute(0, 2, 3, 1))
         turns = random.sample(list(itertools.product((False, True), repeat=3)), SHOWINGS)
-        waiting.append((Lesson(batch, heads["scores"], heads["boxes"].unflatten(1, (4, -1))), turns))
+        waiting.append((Lesson(batch, levels), turns))
         for _ in range(1 if len(waiting) < pool else SHOWINGS):
             lesson, left = waiting[chosen := random.randrange(len(waiting))]
             yield lesson.turned(*left.pop())

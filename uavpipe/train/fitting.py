@@ -5,12 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors.numpy import load_file
 
-from uavpipe.boxes import Boxes
-from uavpipe.detect.detector import Detector
 from uavpipe.detect.devices import torch_device
-from uavpipe.detect.photos import detect_at
 from uavpipe.detect.torch_runtime import TorchRuntime
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.photo import Skipped
@@ -18,12 +14,13 @@ from uavpipe.networks.zoo import ARCHITECTURES, Network
 from uavpipe.settings import TrainSettings
 from uavpipe.storage import claiming, drafting, free_name, set_aside
 from uavpipe.train.datasets import Example, read_dataset, separate
-from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
+from uavpipe.train.finishing import Validation, finish
+from uavpipe.train.metrics import Scores
 from uavpipe.train.progress import showing_progress
 from uavpipe.train.slicing import choose_scales, write_tiles
 from uavpipe.train.teaching import teach
 from uavpipe.train.trainer import Trainer
-from uavpipe.weights import Card, Model, find_model, shipped_models, write_model
+from uavpipe.weights import LEVELS, Card, Model, find_model, shipped_models
 
 SLICING_THREADS = 4  # each holds one decoded photo
 INTERIM_SCORE = 0.3  # stands in the card until the threshold is measured, so that a stopped training leaves a model
@@ -61,8 +58,13 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
         classes=dataset.classes,
         fruit_px=start.card.fruit_px if start else ARCHITECTURES[settings.model].fruit_px,
         score=INTERIM_SCORE,
+        levels=teacher.card.levels if teacher else LEVELS,
         trained_on=settings.trained_on or photos + (f", and before that on {source.card.trained_on}" if source else ""),
     )
+    if not (settings.epochs or settings.minutes):
+        if teacher or not parent or not _comparable(parent.card, card):
+            raise InputError(f"--epochs 0 trains nothing; give a --model that knows the classes of {data}, alone")
+        card = parent.card.model_copy(update={"trained_on": settings.trained_on or parent.card.trained_on})
     torch.manual_seed(settings.seed)
     network = Network(card.architecture, len(card.classes))
     if parent:
@@ -71,10 +73,13 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     path = settings.out / "model.safetensors"
     with claiming(settings.out), drafting(settings.out) as folder:
         _slice(training, teacher.card if teacher else card, folder, "train", skipped)
-        checks = _slice(validation, card, folder, "val", skipped)
+        validate = Validation(_slice(validation, card, folder, "val", skipped))
         # A stopped training leaves this file, and the earlier model as it was.
         unfinished = free_name(path, "unfinished")
-        if teacher:
+        losses = None
+        if not (settings.epochs or settings.minutes):
+            network.write(unfinished, card)
+        elif teacher:
             losses = teach(network, card, teacher, folder, unfinished, settings, device, cores, blank=not parent)
         else:
             trainer = Trainer(network, card, folder, unfinished, settings, device, cores)
@@ -82,26 +87,24 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
                 trainer.train()
             losses = trainer.csv
 
-        found, labelled = _find(find_model(str(unfinished)), checks, device), [example.labels for example, _ in checks]
-        score = unbiased_threshold(found, labelled)
-        scores = score_boxes(found, labelled, score)
-        if parent and (parent.card.classes == card.classes or len(parent.card.classes) == len(card.classes) == 1):
-            before = score_boxes(_find(parent, checks, device), labelled, parent.card.score).map50
+        scores, how_it_runs = finish(unfinished, validate, sorted((folder / "images/train").iterdir()), device)
+        notes.append(how_it_runs)
+        if losses and parent and _comparable(parent.card, card):
+            before = validate(TorchRuntime(parent, device), parent.card).scores.map50
             advice = (
                 "" if scores.map50 > before else " Training did not help: keep to that model, or label more photos."
             )
             notes.append(f"On the same photos, the model that it started from has mAP50 {before:.3f}.{advice}")
-        write_model(unfinished, load_file(unfinished), card.model_copy(update={"score": score}))
         if path.exists():
             notes.append(f"The earlier model was kept as {set_aside(path)}.")
         unfinished.rename(path)
-        losses.replace(settings.out / "training.csv")
+        if losses:
+            losses.replace(settings.out / "training.csv")
     return Trained(find_model(str(path)), scores, skipped, notes)
 
 
-def _find(model: Model, checks: list[tuple[Example, float]], device: str) -> list[Boxes]:
-    detector = Detector(TorchRuntime(model, device), model.card)
-    return [detect_at(example.photo, detector, scale) for example, scale in checks]
+def _comparable(first: Card, second: Card) -> bool:
+    return first.classes == second.classes or len(first.classes) == len(second.classes) == 1
 
 
 def _slice(

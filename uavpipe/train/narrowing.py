@@ -16,10 +16,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 from ultralytics.nn.modules import C3, Conv
 
-from uavpipe.networks.zoo import Network
+from uavpipe.networks.zoo import Level, Network
+from uavpipe.weights import LEVELS
 
 PLACES_A_TILE = 160  # sampled in each layer; with 256 tiles, over thirty for each weight of the widest kernel
 TILES_AT_ONCE = 8  # whose gradients are held together
+UNUSED_WEIGHT = 0.01  # of a level that the teacher does not use, which a later training on labels may want
 RIDGE = 1e-3  # of the inputs' mean variance
 
 
@@ -32,10 +34,10 @@ class _Sample:
     pull: Tensor  # the answer's squared gradient for each channel
 
 
-def narrow(student: Network, teacher: Network, tiles: Tensor) -> None:
+def narrow(student: Network, teacher: Network, tiles: Tensor, levels: int) -> None:
     """Set every weight of the student. It must have the teacher's layers, none wider; attention is left out."""
     wide, own = _layers(teacher), _layers(student)
-    samples = _watch(teacher.eval(), tiles)
+    samples = _watch(teacher.eval(), tiles, levels)
     kept: dict[nn.Module, Tensor] = {}
     for group in _tied(teacher):
         width = _convolution(own[wide.index(group[0])]).out_channels
@@ -74,7 +76,7 @@ def _tied(network: Network) -> list[list[nn.Module]]:
     return groups + [[block] for block in network.modules() if isinstance(block, Conv) and block not in tied]
 
 
-def _watch(teacher: Network, tiles: Tensor) -> dict[nn.Module, _Sample]:
+def _watch(teacher: Network, tiles: Tensor, levels: int) -> dict[nn.Module, _Sample]:
     layers, sums, parts = _layers(teacher), {}, defaultdict(list)
 
     def keep(layer: nn.Module, _module: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
@@ -86,7 +88,9 @@ def _watch(teacher: Network, tiles: Tensor) -> dict[nn.Module, _Sample]:
             last = layer.bn if isinstance(layer, Conv) else layer
             hooks.enter_context(last.register_forward_hook(partial(keep, layer)))
         for start in range(0, len(tiles), TILES_AT_ONCE):
-            answer = _random_answer(teacher(tiles[start : start + TILES_AT_ONCE].requires_grad_())[1])
+            head = teacher.levels(tiles[start : start + TILES_AT_ONCE].requires_grad_(), LEVELS)
+            answers = torch.stack([_random_answer(level) for level in head])
+            answer = answers[:levels].sum() + UNUSED_WEIGHT * answers[levels:].sum()
             for layer, gradient in zip(layers, torch.autograd.grad(answer, [sums[n] for n in layers]), strict=True):
                 squares = gradient.square()
                 weights = squares.sum(1).sqrt()
@@ -98,12 +102,12 @@ def _watch(teacher: Network, tiles: Tensor) -> dict[nn.Module, _Sample]:
     return {layer: _Sample(places, values, pull.sum(0)) for layer, (places, values, pull) in joined.items()}
 
 
-def _random_answer(heads: dict[str, Tensor]) -> Tensor:
+def _random_answer(level: Level) -> Tensor:
     """A random sum of the outputs, each weighed as a loss would weigh a small change in it."""
-    scores = heads["scores"].detach().sigmoid()
-    sides = heads["boxes"].unflatten(1, (4, -1)).log_softmax(2)
+    scores = level.scores.detach().sigmoid()
+    sides = level.sides.unflatten(1, (4, -1)).log_softmax(2)
     weighed = (
-        heads["scores"] * (scores * (1 - scores)).sqrt(),
+        level.scores * (scores * (1 - scores)).sqrt(),
         sides * (sides.detach().exp() * scores.amax(1)[:, None, None] / 4).sqrt(),
     )
     return torch.stack([(part * torch.randn_like(part)).sum() for part in weighed]).sum()

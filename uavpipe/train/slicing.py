@@ -8,7 +8,7 @@ from PIL import Image
 
 from uavpipe.boxes import Boxes
 from uavpipe.detect.scale import reads_well, scale_for
-from uavpipe.detect.tiles import cut_tile, plan_tiles
+from uavpipe.detect.tiles import cut_tile, pad_tile, plan_tiles
 from uavpipe.flight.pixels import read_rgb
 from uavpipe.labels import write_labels
 from uavpipe.train.datasets import Example
@@ -44,6 +44,6 @@ def write_tiles(example: Example, scale: float, folder: Path, split: str) -> Non
         inside = (np.minimum(labels.xyxy[:, 2:], tile[2:]) - np.maximum(labels.xyxy[:, :2], tile[:2])).clip(0)
         kept = labels[inside.prod(axis=1) >= MIN_SHARE_IN_TILE * labels.extent_xy.prod(axis=1)]
         kept = kept.shifted(-tile[0], -tile[1]).clipped(*(tile[2:] - tile[:2]))
-        picture = Image.fromarray(cut_tile(image_rgb, tile, TILE_PX))
+        picture = Image.fromarray(pad_tile(cut_tile(image_rgb, tile), TILE_PX))
         picture.save(folder / "images" / split / f"{name}.jpg", quality=95, subsampling=0)
         write_labels(folder / "labels" / split / f"{name}.txt", kept, TILE_PX, TILE_PX, scores=False)

@@ -39,7 +39,7 @@ def teach(
     network.to(device)
     if blank and fits_within(network, wide := load_network(teacher).to(device)):
         batches = itertools.islice(tiles, min(NARROWING_TILES, len(dataset)) // settings.batch + 1)
-        narrow(network, wide, torch.cat(list(batches)).to(device) / 255)
+        narrow(network, wide, torch.cat(list(batches)).to(device) / 255, teacher.card.levels)
     losses = folder / "losses.csv"
     with losses.open("w", encoding="utf-8") as table:
         print("epoch,train/teacher_loss", file=table)

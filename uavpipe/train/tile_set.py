@@ -24,7 +24,7 @@ def describe_tiles(folder: Path, card: Card) -> dict[str, Any]:
 
 def training_tiles(folder: Path, card: Card, mixup: float) -> YOLODataset:
     """Each item is a new mosaic of the training tiles, warped and varied."""
-    options = get_cfg(overrides={"imgsz": TILE_PX, "hsv_h": HUE_SHIFT, "mixup": mixup})
+    options: Any = get_cfg(overrides={"imgsz": TILE_PX, "hsv_h": HUE_SHIFT, "mixup": mixup})
     data = describe_tiles(folder, card)
     dataset = build_yolo_dataset(options, data["train"], MOSAIC_BATCH, data)
     assert isinstance(dataset, YOLODataset)

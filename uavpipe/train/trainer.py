@@ -61,7 +61,7 @@ class Trainer(DetectionTrainer):
             "amp": "bf16" if halved else False,
             "workers": cores - 1,
             "imgsz": TILE_PX,
-            "epochs": settings.epochs,
+            "epochs": settings.epochs or 1,  # with --minutes, ultralytics works the number out anew
             "time": settings.minutes and settings.minutes / 60,
             "batch": settings.batch,
             "nbs": settings.batch,

@@ -1,0 +1,46 @@
+"""What a detector needs of a device."""
+
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from uavpipe.boxes import Boxes
+from uavpipe.detect.tiles import Picture
+from uavpipe.flight.pixels import read_rgb, resize_rgb
+
+
+class _Clock(threading.local):
+    seconds = 0.0
+
+
+_clock = _Clock()
+
+
+class Runtime(ABC):
+    """Safe from many threads."""
+
+    name: str
+
+    @abstractmethod
+    def __call__(self, tiles_rgb: Sequence[Picture]) -> list[Boxes]:
+        """The boxes in each tile, down to LOWEST_SCORE."""
+
+    def read(self, path: Path, scale: float) -> Picture:
+        return read_rgb(path, scale)
+
+    def resize(self, image_rgb: Picture, scale: float) -> Picture:
+        return resize_rgb(image_rgb, scale)
+
+    @property
+    def network_s(self) -> float:
+        """How long the calling thread has spent inside networks."""
+        return _clock.seconds
+
+    @contextmanager
+    def _in_network(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        _clock.seconds += time.perf_counter() - start

@@ -1,0 +1,64 @@
+"""Making trained weights ready for use: each way to run faster that costs no accuracy, and the threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from safetensors.numpy import load_file
+
+from uavpipe.detect.compiled import compile_graph
+from uavpipe.detect.detector import Detector
+from uavpipe.detect.int8 import with_int8
+from uavpipe.detect.openvino_runtime import OpenVinoRuntime
+from uavpipe.detect.photos import detect_at
+from uavpipe.detect.runtime import Runtime
+from uavpipe.detect.torch_runtime import TorchRuntime
+from uavpipe.train.datasets import Example
+from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
+from uavpipe.train.quantising import quantise
+from uavpipe.weights import Card, find_model, write_model
+
+MOST_LOST = 0.01  # of F1 and of mAP50, by all short cuts together
+
+
+@dataclass(frozen=True)
+class Trial:
+    threshold: float
+    scores: Scores
+
+    def as_good_as(self, other: "Trial") -> bool:
+        return max(other.scores.f1 - self.scores.f1, other.scores.map50 - self.scores.map50) <= MOST_LOST
+
+
+@dataclass(frozen=True)
+class Validation:
+    checks: Sequence[tuple[Example, float]]  # each with its scale
+
+    def __call__(self, runtime: Runtime, card: Card) -> Trial:
+        found = [detect_at(example.photo, Detector(runtime, card), scale) for example, scale in self.checks]
+        labelled = [example.labels for example, _ in self.checks]
+        threshold = unbiased_threshold(found, labelled)
+        return Trial(threshold, score_boxes(found, labelled, threshold))
+
+
+def finish(path: Path, validate: Validation, tiles: Sequence[Path], device: str) -> tuple[Scores, str]:
+    """Rewrite a file of float tensors. Returns its scores as a CPU will run it, and a note on how that is."""
+    model = find_model(str(path))
+    whole = kept = validate(TorchRuntime(model, device), model.card)
+    if model.card.levels > 1:
+        finest = model.card.model_copy(update={"levels": 1})
+        if (trial := validate(TorchRuntime(replace(model, card=finest), device), finest)).as_good_as(whole):
+            model, kept = replace(model, card=finest), trial
+
+    graph = quantise(model, tiles)
+    trial = validate(OpenVinoRuntime(compile_graph(graph, 1)), model.card)
+    figures = (
+        f"F1 {trial.scores.f1:.3f} and mAP50 {trial.scores.map50:.3f}, "
+        f"against {whole.scores.f1:.3f} and {whole.scores.map50:.3f} in floats"
+    )
+    if trial.as_good_as(whole):
+        tensors, kept, note = with_int8(model, graph), trial, f"CPUs will run it in int8: {figures}."
+    else:
+        tensors, note = load_file(path), f"CPUs will run it in floats, which is slower, since int8 gives {figures}."
+    write_model(path, tensors, model.card.model_copy(update={"score": kept.threshold}))
+    return kept.scores, note
