@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import example, given
@@ -67,6 +68,15 @@ def test_seams_neither_lose_nor_double_a_fruit(width, height):
     tiles = rng.permutation(plan_tiles(width, height, OVERLAP_PX))
     found = [fruit.shifted(*-tile[:2]).clipped(*tile[2:] - tile[:2]) for tile in tiles]
     assert corners(merge_tiles(found, tiles, width, height)) == corners(fruit)
+
+
+@given(st.integers(0, 400), st.integers(1, 300))
+def test_suppression_is_opencvs(count, spread_px):
+    rng = np.random.default_rng([count, spread_px])
+    xywh = np.hstack([rng.integers(0, spread_px, (count, 2)), rng.integers(1, 60, (count, 2))])
+    boxes = Boxes.of(np.hstack([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]), rng.integers(1, 50, count) / 50)
+    expected = np.asarray(cv2.dnn.NMSBoxes(xywh.tolist(), boxes.score.tolist(), 0, 0.5), int)
+    assert suppress(boxes).xyxy.tolist() == boxes[expected].xyxy.tolist()
 
 
 def test_neighbours_stay_apart_and_no_box_grows():

@@ -42,7 +42,7 @@ def decode(level_y_x: NDArray[np.int64], sides: NDArray[np.float32], logits: NDA
 
 
 def _peaks(boxes: Boxes, places: NDArray[np.int64]) -> NDArray[np.intp]:
-    """Without the anchors that echo a better neighbour. They are most, and suppression's time grows as the square."""
+    """Without the anchors that echo a better neighbour. They are most, and would slow suppression."""
     first, second = _round_about(places, places, np.array([1, ROW]))
     worse = np.where(boxes.score[first] < boxes.score[second], first, second)
     return np.delete(np.arange(len(boxes)), worse[boxes[first].iou(boxes[second]) > ECHO_IOU])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,8 +17,28 @@ def suppress(boxes: Boxes) -> Boxes:
 
 
 def best_rows(boxes: Boxes) -> NDArray[np.intp]:
-    xywh = np.hstack([boxes.xyxy[:, :2], boxes.extent_xy]).astype(np.float64)
-    return np.asarray(cv2.dnn.NMSBoxes(xywh.tolist(), boxes.score.tolist(), 0, SAME_FRUIT_IOU), np.intp)
+    """Greedy suppression, as rounds over the overlapping pairs (Zheng et al. 2021).
+
+    OpenCV's and torchvision's compare every pair, which takes a third as long as the `fast` network.
+    """
+    order = np.argsort(-boxes.score, kind="stable")
+    better, worse = np.sort(_same_fruit(boxes[order]), axis=0)
+    kept = np.ones(len(order), bool)
+    while not np.array_equal(kept, left := np.bincount(worse[kept[better]], minlength=len(order)) == 0):
+        kept = left
+    return order[kept]
+
+
+def _same_fruit(boxes: Boxes) -> NDArray[np.intp]:
+    """2 by P rows. Boxes that overlap by more than half hold each other's centres, so few need be compared."""
+    order = np.argsort(boxes.centre_xy[:, 0])
+    boxes, rows = boxes[order], np.arange(len(order))
+    (x, y), half_height = boxes.centre_xy.T.copy(), boxes.extent_xy[:, 1] / 2
+    counts = (np.searchsorted(x, boxes.xyxy[:, 2]) - rows - 1).clip(0)
+    second = np.arange(counts.sum()) + np.repeat(rows + 1 + counts - np.cumsum(counts), counts)
+    near = np.abs(y[second] - np.repeat(y, counts)) < np.repeat(half_height, counts)
+    pairs = np.stack([np.repeat(rows, counts)[near], second[near]])
+    return np.asarray(order[pairs[:, boxes[pairs[0]].iou(boxes[pairs[1]]) > SAME_FRUIT_IOU]])
 
 
 def overlap_for(largest_fruit_px: float) -> int:

@@ -46,7 +46,7 @@ class TorchRuntime(Runtime):
         """The photo goes to the card once, and tiles are cut there. nvJPEG cannot reduce, so it serves scale 1 only."""
         picture = open_picture(path)
         if (picture.format, picture.bands, picture.orientation, scale) == ("JPEG", 3, 1, 1):
-            decode_rgb(picture, 1 / 8)  # nvJPEG would fill damaged blocks in; this refuses them
+            decode_rgb(picture, 1 / 8)  # refuses a damaged file, which nvJPEG is not known to do
             with suppress(RuntimeError):  # libjpeg reads kinds of JPEG that nvJPEG does not
                 data = torch.frombuffer(bytearray(picture.data), dtype=torch.uint8)
                 planes: Tensor = decode_jpeg(data, "RGB", self.device)

@@ -27,16 +27,13 @@ class Architecture:
     attention_reach_px: int | None = 320  # the side of a training tile; None for no attention
     head_channels: int | None = None  # ultralytics' own 64 or more are a quarter of a narrow network's time
     activation: type[nn.Module] = nn.SiLU
-    fruit_px: float = 24.0  # for a new model: twice the NWD's scale, and three cells of the finest output
 
 
 ARCHITECTURES = {
     "yolov5s-spd-ca-nwd": Architecture("yolov5s.yaml"),
     "yolov5n-spd-ca-nwd": Architecture("yolov5n.yaml"),
     # For CPUs, where SiLU's exponential would be a sixth of its time.
-    "yolov5n-spd-nwd": Architecture(
-        "yolov5n.yaml", attention_reach_px=None, head_channels=32, activation=nn.ReLU, fruit_px=20.0
-    ),
+    "yolov5n-spd-nwd": Architecture("yolov5n.yaml", attention_reach_px=None, head_channels=32, activation=nn.ReLU),
 }
 
 

@@ -22,6 +22,7 @@ from uavpipe.train.teaching import teach
 from uavpipe.train.trainer import Trainer
 from uavpipe.weights import LEVELS, Card, Model, find_model, shipped_models
 
+FRUIT_PX = 24.0  # for a new model: twice the NWD's scale, and three cells of the finest output
 SLICING_THREADS = 4  # each holds one decoded photo
 INTERIM_SCORE = 0.3  # stands in the card until the threshold is measured, so that a stopped training leaves a model
 
@@ -56,7 +57,7 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     card = Card(
         architecture=start.card.architecture if start else settings.model,
         classes=dataset.classes,
-        fruit_px=start.card.fruit_px if start else ARCHITECTURES[settings.model].fruit_px,
+        fruit_px=like.card.fruit_px if (like := teacher or start) else FRUIT_PX,
         score=INTERIM_SCORE,
         levels=teacher.card.levels if teacher else LEVELS,
         trained_on=settings.trained_on or photos + (f", and before that on {source.card.trained_on}" if source else ""),
@@ -72,7 +73,7 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
 
     path = settings.out / "model.safetensors"
     with claiming(settings.out), drafting(settings.out) as folder:
-        _slice(training, teacher.card if teacher else card, folder, "train", skipped)
+        _slice(training, card, folder, "train", skipped)
         validate = Validation(_slice(validation, card, folder, "val", skipped))
         # A stopped training leaves this file, and the earlier model as it was.
         unfinished = free_name(path, "unfinished")
