@@ -16,14 +16,18 @@ from uavpipe.survey.views import View
 def detection_table(boxes: Mapping[str, Boxes], classes: Sequence[str]) -> pd.DataFrame:
     """Every box, in the order of `boxes`, with no `fruit_id` yet. A class without a name goes by its number."""
     every = Boxes.join(boxes.values())
-    names = np.array([*classes, *map(str, range(len(classes), every.class_id.max(initial=0) + 1))], object)
-    table = pd.DataFrame(every.xyxy.astype(np.float64).round(2), columns=["x1", "y1", "x2", "y2"])
-    photos = np.repeat(np.array(list(boxes), object), [len(part) for part in boxes.values()])
-    table.insert(0, "photo", pd.array(photos, "string"))
-    table["class"] = pd.array(names[every.class_id], "string")
-    verdict = pd.Series(Verdict.UNMAPPED.value, table.index, "string")
-    score = every.score.astype(np.float64).round(4)
-    return table.assign(score=score, fruit_id=pd.Series(dtype="Int64"), verdict=verdict)
+    names = [*classes, *map(str, range(len(classes), every.class_id.max(initial=0) + 1))]
+    corners = zip(("x1", "y1", "x2", "y2"), every.xyxy.T, strict=True)
+    # There may be millions: each column is made once, and its rows share their texts.
+    columns = {
+        "photo": pd.array(list(boxes), "string").repeat([len(part) for part in boxes.values()]),
+        **{name: values.astype(np.float64).round(2) for name, values in corners},
+        "class": pd.array(names, "string").take(every.class_id),
+        "score": every.score.astype(np.float64).round(4),
+        "fruit_id": pd.array([None], "Int64").repeat(len(every)),
+        "verdict": pd.array([Verdict.UNMAPPED.value], "string").repeat(len(every)),
+    }
+    return pd.DataFrame(columns, copy=False)
 
 
 def fruit_tables(

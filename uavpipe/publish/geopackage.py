@@ -104,7 +104,8 @@ def _shapes(geometry: gpd.GeoSeries, geometry_type: str) -> gpd.GeoSeries:
 def _encodable(table: pd.DataFrame) -> pd.DataFrame:
     """Escape the bytes of file names that are not UTF-8, which Python holds as lone surrogates."""
     for column in table.select_dtypes("string"):
-        escaped = {text: text.encode(errors="backslashreplace").decode() for text in set(table[column].dropna())}
+        texts = table[column].dropna().unique()
+        escaped = {text: text.encode(errors="backslashreplace").decode() for text in texts}
         if any(text != escape for text, escape in escaped.items()):
             table[column] = table[column].map(escaped).astype(schema.TEXT)
     return table

@@ -62,10 +62,10 @@ def match_in_patches(bundles: Sequence[Rays], work: Work) -> list[Matches]:
 
 def _plan(rays: Rays) -> tuple[list[Rows], list[Task[_Patch]]]:
     """Each patch's rays, and its task."""
-    middles_m, ends_m = _middles_m(rays)[:, :2], np.array([rays.at(rays.near_m)[:, :2], rays.at(rays.far_m)[:, :2]])
-    whole_m = np.array([ends_m.min(axis=(0, 1)), ends_m.max(axis=(0, 1))])
-    bounds_m = np.array(list(_cut(middles_m, rays.photo, whole_m))) + np.array([[-HALO_M], [HALO_M]])
-    members = _members(rays, ends_m.min(axis=0), ends_m.max(axis=0), bounds_m)
+    ends_m = np.array([(least_m.min(axis=0), most_m.max(axis=0)) for _, least_m, most_m in _stretches(rays)])
+    whole_m = np.array([ends_m[:, 0].min(axis=0), ends_m[:, 1].max(axis=0)])
+    bounds_m = np.array(list(_cut(_middles_m(rays)[:, :2], rays.photo, whole_m))) + np.array([[-HALO_M], [HALO_M]])
+    members = _members(rays, bounds_m)
 
     def patch(number: int) -> _Patch:
         return _Patch(rays[members[number]], bounds_m[number])
@@ -105,13 +105,20 @@ def _cut(points_m: Floats, photos: Rows, bounds_m: Floats) -> Iterator[Floats]:
         yield from _cut(points_m[rows], photos[rows], part_m)
 
 
-def _members(rays: Rays, least_m: Floats, greatest_m: Floats, bounds_m: Floats) -> list[Rows]:
+def _stretches(rays: Rays) -> Iterator[tuple[Rows, Floats, Floats]]:
+    """For each photo that has rays: their rows, and the least and the greatest (east, north) of each."""
+    for rows in filter(len, rays.by_photo(np.arange(len(rays)))):
+        near_m, far_m = (rays.at(ranges_m[rows], rows)[:, :2] for ranges_m in (rays.near_m, rays.far_m))
+        yield rows, np.minimum(near_m, far_m), np.maximum(near_m, far_m)
+
+
+def _members(rays: Rays, bounds_m: Floats) -> list[Rows]:
     """For each patch, the rays whose stretch may reach into it."""
     index, members = shapely.STRtree(shapely.box(*bounds_m.reshape(-1, 4).T)), [list[Rows]() for _ in bounds_m]
-    for rows in filter(len, rays.by_photo(np.arange(len(rays)))):
-        for patch in index.query(shapely.box(*least_m[rows].min(axis=0), *greatest_m[rows].max(axis=0))):
+    for rows, least_m, greatest_m in _stretches(rays):
+        for patch in index.query(shapely.box(*least_m.min(axis=0), *greatest_m.max(axis=0))):
             low_m, high_m = bounds_m[patch]
-            members[patch].append(rows[((greatest_m[rows] >= low_m) & (least_m[rows] <= high_m)).all(axis=1)])
+            members[patch].append(rows[((greatest_m >= low_m) & (least_m <= high_m)).all(axis=1)])
     return [np.concatenate(parts) for parts in members]
 
 

@@ -66,25 +66,30 @@ class Rays:
 
 def cast_rays(cameras: Sequence[Camera], boxes: Sequence[Boxes], ranges_m: Floats, surface: Surface) -> Rays:
     """A ray for every box of at least one photo. `ranges_m` is each photo's usual distance from what it shows."""
-    directions = [camera.pixel_to_ray(fruit.centre_xy) for camera, fruit in zip(cameras, boxes, strict=True)]
-    places = np.hstack([_place(*photo, surface) for photo in zip(cameras, directions, ranges_m, strict=True)])
-    crowding, entry_m, near_m, far_m, ground_m = places
     short_rad, size_rad = np.sort(sides_rad(cameras, boxes)).T
+    photo = np.repeat(np.arange(len(cameras)), [len(fruit) for fruit in boxes])
+    # Filled in place, since there may be millions.
+    direction, places, start = np.empty((len(photo), 3)), np.empty((5, len(photo))), 0
+    for camera, fruit, range_m in zip(cameras, boxes, ranges_m, strict=True):
+        rows = slice(start, start := start + len(fruit))
+        direction[rows] = camera.pixel_to_ray(fruit.centre_xy)
+        places[:, rows] = _place(camera, direction[rows], range_m, surface)
+    crowding, entry_m, near_m, far_m, ground_m = places
     # A small box may be of a tree behind the one that its ray meets first.
     by_size_m = np.median(np.fmin(entry_m, far_m) * size_rad) / size_rad
-    photo = np.repeat(np.arange(len(cameras)), [len(fruit) for fruit in boxes])
-    far_m = np.maximum(far_m, np.minimum(FAR_SHARE * by_size_m, BACKGROUND_RANGES * ranges_m[photo]))
+    far_m[:] = np.maximum(far_m, np.minimum(FAR_SHARE * by_size_m, BACKGROUND_RANGES * ranges_m[photo]))
+    far_m[:] = np.fmin(far_m, BELOW_GROUND * ground_m)
     return Rays(
         cameras,
         photo,
-        np.vstack(directions),
+        direction,
         size_rad,
         1 + OBLONG_MISS * (1 - short_rad / size_rad),
         np.concatenate([fruit.score for fruit in boxes]).astype(np.float64),
         crowding,
         entry_m,
         near_m,
-        np.fmin(far_m, BELOW_GROUND * ground_m),
+        far_m,
     )
 
 

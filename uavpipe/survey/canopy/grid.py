@@ -78,13 +78,16 @@ class Grid:
     def at(self, band: int, points_xy: Floats) -> Floats:
         """The values at N by 2 points."""
         first_ij, numbers = self._index
-        cells = np.floor(np.asarray(points_xy, np.float64).reshape(-1, 2) / self.cell_m) - first_ij * TILE_CELLS
-        inside = np.flatnonzero(((cells >= 0) & (cells < np.array(numbers.shape) * TILE_CELLS)).all(axis=1))
-        tile_ij, within_ij = np.divmod(cells[inside].astype(np.int64), TILE_CELLS)
-        number = numbers[tile_ij[:, 0], tile_ij[:, 1]]
-        kept = number >= 0
-        values = np.full(len(cells), np.nan)
-        values[inside[kept]] = self.tiles[number[kept], band, within_ij[kept, 1], within_ij[kept, 0]]
+        # An axis at a time, and with one index, since every step of every ray is looked up.
+        axes_m = np.asarray(points_xy, np.float64).reshape(-1, 2).T
+        i, j = (np.floor(axes_m[axis] / self.cell_m) - first_ij[axis] * TILE_CELLS for axis in (0, 1))
+        values, (columns, rows) = np.full(len(i), np.nan), numbers.shape
+        inside = np.flatnonzero((i >= 0) & (j >= 0) & (i < columns * TILE_CELLS) & (j < rows * TILE_CELLS))
+        i, j = i[inside].astype(np.int64), j[inside].astype(np.int64)
+        tile_i, tile_j = i // TILE_CELLS, j // TILE_CELLS
+        number = numbers.take(tile_i * rows + tile_j).astype(np.int64)
+        row = (number * self.tiles.shape[1] + band - tile_j) * TILE_CELLS + j
+        values[inside] = np.where(number < 0, np.nan, self.tiles.take((row - tile_i) * TILE_CELLS + i))
         return values
 
     def within(self, bounds: Bounds) -> Grid:

@@ -41,9 +41,8 @@ def overlapped(bundle: Bundle) -> Bundle | None:
     Photos taken one to a tree can be solved together by the soil at their edges, but no two of them show one crown.
     """
     bundle = with_ties(bundle)
-    overlaps = list(_overlaps(bundle))
-    kept = np.zeros(len(overlaps), bool)
-    for number, overlap in enumerate(overlaps):
+    kept = np.zeros(len(bundle.shots), bool)
+    for number, overlap in enumerate(_overlaps(bundle)):
         angles = overlap.parallax_deg[:, overlap.subject]
         stereo = (angles > PARALLAX_DEG[0]) & (angles < MAX_SUBJECT_PARALLAX_DEG)
         if stereo.any(axis=0).mean() >= MIN_SUBJECT_SHARE:

@@ -93,14 +93,15 @@ def _equations(
     """The blocks' normal matrix and gradient; and how each chunk of points follows them, and moves alone."""
     free = model.free
     # A block that is not free has no slopes, and this gives it an equation that keeps it still.
-    normal = _diagonal(np.eye(6) * ~free[:, None, None])
+    parts = [_diagonal(np.eye(6) * ~free[:, None, None])]
     gradient = np.zeros(6 * len(free))
 
     def add(term: Term) -> sparse.bsr_array:
-        nonlocal normal, gradient
+        nonlocal gradient
         slopes = _rows(term.slopes * free[term.blocks][:, :, None, None], term.blocks, len(free))
         across = slopes.T
-        normal, gradient = normal + across @ slopes, gradient + across @ term.misses.ravel()
+        parts.append(across @ slopes)
+        gradient = gradient + across @ term.misses.ravel()
         return across
 
     for term in [*map(_doubted, model.tag_terms()), model.shared_term()]:
@@ -109,8 +110,11 @@ def _equations(
     for term, of_points, inverse in _sighting_terms(model, tracks, misses, sigma, damping):
         coupling = add(term) @ of_points
         response, alone = inverse @ coupling.T, inverse @ (of_points.T @ term.misses.ravel())
-        normal, gradient = normal - coupling @ response, gradient - coupling @ alone
+        parts[-1], gradient = parts[-1] - coupling @ response, gradient - coupling @ alone
         eliminated.append((response, alone))
+    while len(parts) > 1:  # in pairs: adding each chunk to the whole would be quadratic
+        parts.append(parts.pop(0) + parts.pop(0))
+    normal = parts.pop()
     normal = normal + _diagonal(np.eye(6) * (damping * normal.diagonal() + FLOOR).reshape(-1, 1, 6))
     return normal, gradient, eliminated
 
