@@ -42,6 +42,8 @@ class Site:
 
     def __init__(self, folder, stack):
         self.folder, self.stack, self.workers = folder, stack, {}
+        (folder / "scheduler").mkdir()
+        (folder / "scheduler/uavpipe.py").write_text("raise ImportError('the scheduler is to need no uavpipe')")
         self.scheduler = self._start("scheduler", ["scheduler", "--port", "0"], {})
         file = folder / "scheduler.json"
         while not (file.exists() and file.read_text().rstrip().endswith("}")):
@@ -50,10 +52,10 @@ class Site:
         self.address = json.loads(file.read_text())["address"]
 
     def add(self, name, env=NO_CARD, network=False):
-        words = ["worker", "--no-nanny", "--nthreads", "1", "--name", name]
-        if not network:
+        words = ["worker", "--nthreads", "1", "--name", name]
+        if not network:  # and then it stays dead once killed
             (self.folder / "naming.py").write_text(NAMING_ITS_DEVICE)
-            words += ["--preload", self.folder / "naming.py"]
+            words += ["--no-nanny", "--preload", self.folder / "naming.py"]
         self.workers[name] = self._start(name, words, env | {"WORKER": name})
 
     def await_workers(self):
