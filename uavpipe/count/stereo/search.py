@@ -52,9 +52,9 @@ def _meeting(rays: Rays, own: Rows, theirs: Rows, odds: Odds) -> Rows:
     steps_m = rays.positions_m[rays.photo[theirs]] - rays.positions_m[rays.photo[own[0]]]
     planes = np.cross(steps_m, rays.direction[theirs])
     planes /= np.linalg.norm(planes, axis=1, keepdims=True).clip(1e-9)
-    off_plane = np.abs(rays.direction[own] @ planes.T)
-    widest_m = PAIR_GATE * odds.miss_m * np.hypot(rays.looseness[own, None], rays.looseness[theirs])
-    mine, other = np.nonzero(off_plane < widest_m / rays.near_m[own, None])
+    # A first sieve, in squares, since this is every ray against every other.
+    least_misses = (rays.direction[own] * rays.near_m[own, None] / (PAIR_GATE * odds.miss_m)) @ planes.T
+    mine, other = np.nonzero(least_misses**2 - rays.looseness[theirs] ** 2 < rays.looseness[own, None] ** 2)
     a, b = own[mine], theirs[other]
     cosine = (rays.direction[a] * rays.direction[b]).sum(axis=1)
     sine2 = (1 - cosine**2).clip(1e-12)
@@ -62,7 +62,8 @@ def _meeting(rays: Rays, own: Rows, theirs: Rows, odds: Odds) -> Rows:
     range_a, range_b = (along_a - cosine * along_b) / sine2, (cosine * along_a - along_b) / sine2
     fits = (range_a > rays.near_m[a]) & (range_a < rays.far_m[a]) & (sine2 > LEAST_PARALLAX_RAD**2)
     fits &= (range_b > rays.near_m[b]) & (range_b < rays.far_m[b])
-    a, b, range_a, range_b, off = a[fits], b[fits], range_a[fits], range_b[fits], off_plane[mine, other][fits]
+    a, b, range_a, range_b = a[fits], b[fits], range_a[fits], range_b[fits]
+    off = (rays.direction[a] * planes[other[fits]]).sum(axis=1)
     gate = PAIR_GATE * np.hypot(rays.looseness[a], rays.looseness[b])
     size_a, size_b = np.log(range_a * rays.size_rad[a]), np.log(range_b * rays.size_rad[b])
     fits = np.hypot(off * range_a / odds.miss_m, (size_a - size_b) / odds.size_error) < gate
