@@ -25,7 +25,8 @@ def test_spd_replaces_every_strided_convolution(architecture):
     modules = list(network.modules())
     assert {module.stride for module in modules if isinstance(module, nn.Conv2d)} == {(1, 1)}
     assert sum(isinstance(module, Focus) for module in modules) == 7  # five in the backbone, two in the neck
-    assert [module.reach for module in modules if isinstance(module, CoordinateAttention)] == [40, 20, 10]
+    reaches = [module.reach for module in modules if isinstance(module, CoordinateAttention)]
+    assert reaches == ([40, 20, 10] if "-ca-" in architecture else [])
     assert network.eval()(torch.zeros(1, 3, 64, 96))[0].shape == (1, 4 + 2, 8 * 12 + 4 * 6 + 2 * 3)
 
 
@@ -40,7 +41,9 @@ def test_the_fold_is_exact(kernel):
     block.conv.conv = nn.Conv2d(12, 5, kernel, padding=kernel // 2)
     block.conv.bn = nn.Identity()  # as after fusing
     x = torch.randn(2, 3, 10, 14, dtype=torch.float64)
-    torch.testing.assert_close(fold_spd(block.double())(x), block(x), atol=1e-12, rtol=0)
+    expected = block.double().eval()(x)
+    torch.testing.assert_close(fold_spd(block)(x), expected, atol=1e-12, rtol=0)
+    torch.testing.assert_close(block.train()(x), expected, atol=1e-12, rtol=0)
 
 
 @pytest.mark.parametrize("side", [10, 40])
