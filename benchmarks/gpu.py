@@ -30,13 +30,13 @@ SAME_IOU, SAME_SHARE = 0.9, 0.99
 
 
 def time_detector(photos: list[Photo], detector: Detector, least_s: float) -> tuple[float, list[Boxes]]:
-    """Seconds a photo, and each photo's boxes. An untimed pass loads kernels and tells how many more fill the time."""
+    """Seconds a photo, and the boxes of every pass. An untimed pass loads kernels, and the next gives the pace."""
     with ThreadPoolExecutor(CPU_COUNT) as pool:
 
         def passes(count: int) -> tuple[float, list[Boxes]]:
             start = time.perf_counter()
             boxes = list(pool.map(lambda photo: detect_at(photo, detector, 1), photos * count))
-            return (time.perf_counter() - start) / len(boxes), boxes[: len(photos)]
+            return (time.perf_counter() - start) / len(boxes), boxes
 
         passes(1)
         photo_s, boxes = passes(1)
@@ -82,7 +82,7 @@ def main() -> None:
     speed = f"{1 / photo_s:.3g} photos a second, {stock.photo_s / photo_s:.2f} times (a)"
     print(f"uavpipe: {speed}; {detector.runtime.name}, {CPU_COUNT} threads", flush=True)
 
-    matched, count = count_matches(boxes, float_boxes(photos, model), model.card.score)
+    matched, count = count_matches(boxes, float_boxes(photos, model) * (len(boxes) // len(photos)), model.card.score)
     if not count:
         raise SystemExit("FAILED: neither side found fruit, so nothing was checked; use photos that show some")
     verdict = f"{matched} of {count} boxes ({matched / count:.2%}) match the CPU's in float32 at IoU {SAME_IOU}"

@@ -17,6 +17,7 @@ def test_the_configs_are_valid():
     assert settle(RunSettings, ROOT / "configs/sample.yaml", {}).trees.is_file()
     assert settle(TrainSettings, ROOT / "configs/default-model.yaml", {"out": "x"}).from_scratch
     assert settle(TrainSettings, ROOT / "configs/paper-recipe.yaml", {"out": "x"}).optimizer == "sgd"
+    assert settle(TrainSettings, ROOT / "configs/fast-model.yaml", {"out": "x"}).teacher
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a shell script")

@@ -1,5 +1,6 @@
 """Writing files so that a failure never leaves half of one."""
 
+import hashlib
 import itertools
 import os
 import shutil
@@ -9,11 +10,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from uavpipe.errors import InputError
 
 LOCK = ".uavpipe.lock"
 DRAFTS = ".uavpipe-drafts-"
+CHECKSUM_BYTES = 32
 
 
 @contextmanager
@@ -56,6 +59,36 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_checked(path: Path, data: bytes) -> None:
+    """The file ends in the SHA-256 of the rest."""
+    with replacing(path) as draft:
+        draft.write_bytes(data + hashlib.sha256(data).digest())
+
+
+def read_checked(path: Path) -> bytes | None:
+    """What `write_checked` was given, or None if the file is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    data = stored[:-CHECKSUM_BYTES]
+    return data if hashlib.sha256(data).digest() == stored[-CHECKSUM_BYTES:] else None
+
+
+@contextmanager
+def model_cache() -> Iterator[Path]:
+    """Yield the user's cache folder. Failing to write there is explained."""
+    folder = user_cache_path("uavpipe")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+    except OSError as error:
+        raise InputError(
+            f"{folder}: the model cannot be kept there ({error.strerror}); "
+            "make that folder writable, or name another in XDG_CACHE_HOME"
+        ) from None
 
 
 def free_name(path: Path, label: str, sidecars: Sequence[str] = ()) -> Path:

@@ -9,10 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.detect.discs import DETECTOR, OVERLAP_PX, corners, draw
-from uavpipe.detect.bare import without_bare
+from uavpipe.detect.bare import Bare
+from uavpipe.detect.detector import load_detector
 from uavpipe.detect.tiles import plan_tiles
-from uavpipe.flight.pixels import read_rgb
+from uavpipe.flight.pixels import read_rgb, resize_rgb
 from uavpipe.labels import read_labels
+from uavpipe.settings import DEFAULT_MODEL
+from uavpipe.weights import find_model
 
 ORCHARD = Path(__file__).parents[2] / "sample_flights/orchard"
 
@@ -43,7 +46,8 @@ def test_every_fruit_of_the_sample_flight_stays_whole_in_a_tile(look):
     for photo in sorted(ORCHARD.glob("photos/*/*.JPG")):
         fruit = read_labels(ORCHARD / f"truth/labels/100MEDIA/{photo.stem}.txt", 2000, 1500).xyxy[:, None]
         small_rgb = np.ascontiguousarray(LOOKS[look](read_rgb(photo, 1 / 8)), np.uint8)
-        tiles = without_bare(whole, small_rgb, OVERLAP_PX)
+        fewer = Bare(small_rgb, 2000, 1500).tiles_without(whole, OVERLAP_PX)
+        tiles = whole if fewer is None else fewer
         assert ((fruit[..., :2] >= tiles[:, :2]) & (fruit[..., 2:] <= tiles[:, 2:])).all(axis=2).any(axis=1).all()
         searched.append(area(tiles) / area(whole))
     assert np.mean(searched) <= (0.8 if look == "plain" else 1)
@@ -61,4 +65,14 @@ def test_lone_fruit_against_soil_or_sky_is_found_wherever_it_is(width, height, c
 
 def test_a_clear_sky_is_not_searched_at_all():
     sky_rgb = np.full((750, 1000, 3), (120, 170, 250), np.uint8)
-    assert not len(without_bare(plan_tiles(4000, 3000, OVERLAP_PX), sky_rgb, OVERLAP_PX))
+    assert not len(Bare(sky_rgb, 4000, 3000).tiles_without(plan_tiles(4000, 3000, OVERLAP_PX), OVERLAP_PX))
+
+
+def test_foliage_under_a_veil_the_colour_of_soil_loses_no_fruit():
+    crown_rgb = read_rgb(ORCHARD / "photos/100MEDIA/DJI_0005.JPG", 0.5)[550:1000, 750:1200]
+    veil = np.linspace(0, 1.2, 1800).clip(max=0.75)[:, None]
+    image_rgb = (np.tile(crown_rgb, (1, 4, 1)) * (1 - veil) + veil * (200, 160, 120)).astype(np.uint8)
+    bare = Bare(resize_rgb(image_rgb, 0.25), 1800, 450)
+    assert bare.tiles_without(plan_tiles(1800, 450, OVERLAP_PX), OVERLAP_PX) is not None  # it is misjudged at first
+    detector = load_detector(find_model(DEFAULT_MODEL), "cpu", 1)
+    assert corners(detector(image_rgb, skip_bare=True)) == corners(detector(image_rgb))

@@ -1,7 +1,6 @@
 """Which graph a CPU runs, and the cache of compiled ones."""
 
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+import uavpipe
 from uavpipe.detect import compiled
 from uavpipe.detect.int8 import SEAL, STRUCTURE, VALUES, read_int8
 from uavpipe.detect.openvino_runtime import OpenVinoRuntime
@@ -19,14 +19,14 @@ from uavpipe.settings import DEFAULT_MODEL
 from uavpipe.weights import find_model, shipped_models, write_model
 
 PHOTO = Path(__file__).parents[2] / "sample_flights/orchard/photos/100MEDIA/DJI_0005.JPG"
-x86_only = pytest.mark.skipif(platform.machine().lower() not in compiled.INT8_MACHINES, reason="int8 is for x86")
+x86_only = pytest.mark.skipif(not compiled.runs_int8(), reason="int8 is for x86")
 
 
 @pytest.fixture
 def compilations(tmp_path, monkeypatch):
     made, graph = [], compiled._graph
     monkeypatch.setattr(compiled, "_graph", lambda model: made.append(model) or graph(model))
-    monkeypatch.setattr(compiled, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("uavpipe.storage.user_cache_path", lambda _: tmp_path / "cache")
     return made
 
 
@@ -80,6 +80,8 @@ def test_a_model_of_release_0_2_runs_in_floats_with_all_its_levels(tmp_path):
     assert (runtime.name, old.card.levels) == ("CPU (OpenVINO, floats)", 3)
     _, _, iou = found.above(0.5).overlaps(expected)
     assert (iou > 0.8).sum() == len(found.above(0.5)) > 5
+    notes = uavpipe.detect_photos(PHOTO, out=tmp_path / "out", model=old.path, scale=0.25, device="cpu").notes
+    assert any("--epochs 0" in note for note in notes) == compiled.runs_int8()
 
 
 SEARCH = """

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from ultralytics.utils.torch_utils import init_seeds
 
 import uavpipe
 from uavpipe.errors import InputError
@@ -53,8 +54,8 @@ def test_answers_turn_with_their_tiles(turn):
     assert all(map(torch.equal, turned.levels[0], marked(turned.tiles)))
 
 
-def test_narrowing_and_then_teaching_bring_a_student_nearer(teacher, lesson, tmp_path):
-    torch.manual_seed(0)
+def test_narrowing_brings_a_student_nearer(lesson):
+    init_seeds(0)
     student, wide = Network(NARROW, 1), load_network(find_model(DEFAULT_MODEL))
     assert disagreement(lesson.levels, lesson).item() == pytest.approx(0, abs=1e-5)
     assert fits_within(student, wide) and not fits_within(wide, student)
@@ -62,19 +63,24 @@ def test_narrowing_and_then_teaching_bring_a_student_nearer(teacher, lesson, tmp
     narrow(student, wide, lesson.tiles / 255, 1)
     assert gap(student, lesson) < blank / 2
 
+
+def test_teaching_brings_a_student_nearer(teacher, lesson, tmp_path):
+    init_seeds(0)
+    student = Network(NARROW, 1)
+    blank = gap(student, lesson)
     losses, settings = [], TrainSettings(out=tmp_path, epochs=3, batch=8, learning_rate=0.004)
     distil(student, teacher, itertools.cycle(lesson.tiles.split(8)), 64, settings, lambda _, loss: losses.append(loss))
-    assert len(losses) == 3 and losses[-1] < 0.8 * losses[0]
+    assert len(losses) == 3 and gap(student, lesson) < blank / 2
 
 
 def test_a_training_with_a_teacher(data, tmp_path):
     teacher = find_model(DEFAULT_MODEL)
-    options = {"model": NARROW, "teacher": teacher.path, "epochs": 1, "batch": 2, "device": "cpu"}
+    options = {"model": NARROW, "teacher": teacher.path, "epochs": 0, "minutes": 0.01, "batch": 2, "device": "cpu"}
     card = find_model(str(uavpipe.train_model(data / "data.yaml", out=tmp_path / "out", **options).model)).card
     assert (card.architecture, card.classes, card.levels) == (NARROW, ("apple",), teacher.card.levels)
     assert card.trained_on.endswith(teacher.card.trained_on)
     assert (tmp_path / "out/training.csv").read_text().startswith("epoch,train/teacher_loss\n1,")
 
     (data / "data.yaml").write_text("train: images\nnames: [apple, pear]")
-    with pytest.raises(InputError, match="train a teacher on these classes first"):
+    with pytest.raises(InputError, match="train a teacher on these classes, in this order, first"):
         uavpipe.train_model(data / "data.yaml", out=tmp_path / "out", **options)

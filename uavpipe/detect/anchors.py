@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
-from uavpipe.detect.seams import SAME_FRUIT_IOU, best_rows
+from uavpipe.detect.seams import SAME_FRUIT_IOU, best_rows, suppress
 
 STRIDES_PX = np.array([8, 16, 32])
 LOWEST_SCORE = 0.01  # boxes are kept down to this, so that another threshold needs no new detection
@@ -38,7 +38,7 @@ def decode(level_y_x: NDArray[np.int64], sides: NDArray[np.float32], logits: NDA
     iou = voters.iou(boxes[best[fruit]])
     weights = np.where(iou > SAME_FRUIT_IOU, iou, 1e-9) * voters.score**2
     sums = np.column_stack([np.bincount(fruit, weights * side) for side in voters.xyxy.T])
-    return Boxes.of(sums / np.bincount(fruit, weights)[:, None], boxes.score[best], boxes.class_id[best])
+    return suppress(Boxes.of(sums / np.bincount(fruit, weights)[:, None], boxes.score[best], boxes.class_id[best]))
 
 
 def _peaks(boxes: Boxes, places: NDArray[np.int64]) -> NDArray[np.intp]:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from uavpipe.boxes import Boxes
 from uavpipe.detect.tiles import plan_tiles
 
 # In these steps of log brightness, a leaf stands out from its shadow as much in shade as in sun.
@@ -16,22 +17,49 @@ LOG_STEPS = np.round(64 * np.log1p(np.arange(256) / 12)).astype(np.uint8)
 # fruit is 6 px, and the mean above which soil is searched.
 PATCH, SPOT = (17, 30), (5, 60)
 NOT_SOIL = 0.3  # the share of those limits for any other colour
-SOIL_HSV = (4, 20, 70), (24, 190, 255)  # orange-red to yellow, in OpenCV's units
+SOIL_HSV = (4, 20, 70), (24, 190, 205)  # orange-red to yellow, in OpenCV's units; brighter may be sun flare
 CELL_PX = 4  # of the small picture, each judged as one
 CLEAR_CONTRAST = 70  # of the boldest hundredth of a clear photo; in a hazy or dim one, the limits shrink with it
 MARGIN_PX = 64  # searched round each such place
+LEAST_SAVING = 0.1  # of the pixels
 STRIP_PX = 608  # the height of tiles that can follow a crown's outline
 WIDTH_STEP_PX = 192  # a runtime prepares each new shape, so there are few
 
 
-def without_bare(tiles: NDArray[np.int64], small_rgb: NDArray[np.uint8], overlap_px: int) -> NDArray[np.int64]:
-    """Tiles with fewer pixels, or none, that cover all that could be fruit. `small_rgb` is at quarter size."""
-    width, height = tiles[:, 2:].max(axis=0).tolist()
-    busy = _busy(small_rgb)
-    shrink = busy.shape[1] / width, busy.shape[0] / height
-    plans = (tiles, plan_tiles(width, height, overlap_px, max_height_px=STRIP_PX))
-    trimmed = (np.array([part for tile in plan for part in _trim(tile, busy, shrink)], np.int64) for plan in plans)
-    return min((plan.reshape(-1, 4) for plan in trimmed), key=lambda plan: (plan[:, 2:] - plan[:, :2]).prod(1).sum())
+class Bare:
+    """The bare places of a picture of that width and height, judged from a copy at a quarter of the size."""
+
+    def __init__(self, small_rgb: NDArray[np.uint8], width: int, height: int) -> None:
+        self.size, self.busy = (width, height), _busy(small_rgb)
+        self.shrink = np.divide(self.busy.shape[::-1], self.size)
+
+    def tiles_without(self, tiles: NDArray[np.int64], overlap_px: int) -> NDArray[np.int64] | None:
+        """Other tiles, perhaps none at all, that cover what is not bare. None if they would save little."""
+        plans = (tiles, plan_tiles(*self.size, overlap_px, max_height_px=STRIP_PX))
+        trimmed = (np.array([part for tile in plan for part in self._trim(tile)], np.int64) for plan in plans)
+        best = min((plan.reshape(-1, 4) for plan in trimmed), key=_area)
+        return best if _area(best) <= (1 - LEAST_SAVING) * _area(tiles) else None
+
+    def holds(self, boxes: Boxes) -> bool:
+        x, y = (boxes.centre_xy * self.shrink).astype(int).clip(0, np.subtract(self.busy.shape[::-1], 1)).T
+        return not self.busy[y, x].all()
+
+    def _trim(self, tile: NDArray[np.int64]) -> list[list[int]]:
+        """The tile without the bare columns at its ends, or nothing if all are bare."""
+        left, top, right, bottom = tile.tolist()
+        around = (tile + MARGIN_PX * np.array([-1, -1, 1, 1])).clip(0)
+        x0, y0, x1, y1 = (around * np.tile(self.shrink, 2)).round().astype(int)
+        columns = (x0 + np.flatnonzero(self.busy[y0:y1, x0:x1].any(axis=0))) / self.shrink[0]
+        if not len(columns):
+            return []
+        start, end = max(left, int(columns[0]) - MARGIN_PX), min(right, int(columns[-1]) + MARGIN_PX)
+        span = min(right - left, max(1, -((start - end) // WIDTH_STEP_PX)) * WIDTH_STEP_PX)
+        start = min(start, right - span)
+        return [[start, top, start + span, bottom]]
+
+
+def _area(tiles: NDArray[np.int64]) -> int:
+    return int((tiles[:, 2:] - tiles[:, :2]).prod(axis=1).sum())
 
 
 def _busy(small_rgb: NDArray[np.uint8]) -> NDArray[np.bool_]:
@@ -45,16 +73,3 @@ def _busy(small_rgb: NDArray[np.uint8]) -> NDArray[np.bool_]:
     soil = cv2.inRange(cv2.cvtColor(colours, cv2.COLOR_RGB2HSV), *SOIL_HSV)
     share = np.where(soil, 1, NOT_SOIL) * min(1, np.percentile(spots, 99) / CLEAR_CONTRAST)
     return np.asarray((patches > share * PATCH[1]) | (spots > share * SPOT[1]))
-
-
-def _trim(tile: NDArray[np.int64], busy: NDArray[np.bool_], shrink: tuple[float, float]) -> list[list[int]]:
-    """The tile without the bare columns at its ends, or nothing if all are bare."""
-    left, top, right, bottom = tile.tolist()
-    x0, y0, x1, y1 = ((tile + MARGIN_PX * np.array([-1, -1, 1, 1])).clip(0) * (*shrink, *shrink)).round().astype(int)
-    columns = (x0 + np.flatnonzero(busy[y0:y1, x0:x1].any(axis=0))) / shrink[0]
-    if not len(columns):
-        return []
-    start, end = max(left, int(columns[0]) - MARGIN_PX), min(right, int(columns[-1]) + MARGIN_PX)
-    span = min(right - left, max(1, -((start - end) // WIDTH_STEP_PX)) * WIDTH_STEP_PX)
-    start = min(start, right - span)
-    return [[start, top, start + span, bottom]]

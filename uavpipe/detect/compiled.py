@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import platform
 import subprocess
 import sys
 import tempfile
@@ -12,17 +11,14 @@ from typing import Any
 
 import openvino as ov
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from uavpipe.detect.int8 import GRAPH_VERSION, INT8, read_int8
+from uavpipe.detect.runtime import runs_int8
 from uavpipe.errors import InputError
-from uavpipe.storage import replacing
+from uavpipe.storage import model_cache, read_checked, write_checked
 from uavpipe.weights import Model
 
-INT8_MACHINES = ("x86_64", "amd64")  # where int8 has been checked
-# A file is a byte that says whether it is int8, OpenVINO's export, and the SHA-256 of both. OpenVINO would load damaged
-# tensors, and find no fruit.
-SEAL_BYTES = 32
+KEPT_KERNELS = 400  # a stream: those of about twenty shapes of tile, at 8 MB a shape. OpenVINO would keep 5,000
 
 
 def compile_graph(graph: ov.Model, threads: int) -> ov.CompiledModel:
@@ -35,34 +31,26 @@ def compile_model(model: Model, threads: int) -> ov.CompiledModel:
     # The machines of a cluster may share a home folder.
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     key = repr((model.digest, GRAPH_VERSION, ov.__version__, processor, os.environ.get("ONEDNN_MAX_CPU_ISA")))
-    path = user_cache_path("uavpipe") / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.compiled"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            stored = path.read_bytes() if path.exists() else b""
-            if hashlib.sha256(stored[:-SEAL_BYTES]).digest() != stored[-SEAL_BYTES:]:
-                compiled = compile_graph(graph := _graph(model), threads)
-                stored = bytes([graph.friendly_name == INT8]) + compiled.export_model().getvalue()
-                with replacing(path) as draft:
-                    draft.write_bytes(stored + hashlib.sha256(stored).digest())
-                return compiled
-    except OSError as error:
-        raise InputError(
-            f"{path.parent}: the model cannot be prepared there ({error.strerror}); "
-            "make that folder writable, or name another in XDG_CACHE_HOME"
-        ) from None
-    return core.import_model(io.BytesIO(stored[1:-SEAL_BYTES]), "CPU", _options(threads, int8=bool(stored[0])))
+    name = hashlib.sha256(key.encode()).hexdigest()[:32]
+    with model_cache() as folder, FileLock(folder / f"{name}.lock"):
+        # A byte that says whether it is int8, then the export. OpenVINO would load a damaged one, and find no fruit.
+        if not (stored := read_checked(path := folder / f"{name}.compiled")):
+            compiled = compile_graph(graph := _graph(model), threads)
+            write_checked(path, bytes([graph.friendly_name == INT8]) + compiled.export_model().getvalue())
+            return compiled
+    return core.import_model(io.BytesIO(stored[1:]), "CPU", _options(threads, int8=bool(stored[0])))
 
 
 def _options(threads: int, int8: bool) -> dict[str, Any]:
     """One single-threaded stream a core, which is the fastest use of them and gives the same sums on any number."""
     streams = {"NUM_STREAMS": str(threads), "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+    streams["CPU_RUNTIME_CACHE_CAPACITY"] = str(KEPT_KERNELS)
     # Between its int8 layers, bfloat16 would gain nothing, and make the sums differ from processor to processor.
     return streams | ({"INFERENCE_PRECISION_HINT": "f32"} if int8 else {})
 
 
 def _graph(model: Model) -> ov.Model:
-    int8 = read_int8(model) if platform.machine().lower() in INT8_MACHINES else None
+    int8 = read_int8(model) if runs_int8() else None
     return _converted(model) if int8 is None else int8
 
 

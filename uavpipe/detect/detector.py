@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
-from uavpipe.detect.bare import without_bare
+from uavpipe.detect.bare import Bare
 from uavpipe.detect.devices import torch_device
 from uavpipe.detect.runtime import Runtime
 from uavpipe.detect.seams import merge_tiles, overlap_for, suppress
-from uavpipe.detect.tiles import Picture, cut_tile, plan_tiles
+from uavpipe.detect.tiles import Bitmap, cut_tile, plan_tiles
 from uavpipe.errors import InputError
 from uavpipe.weights import Card, Model, find_model
 
 LARGEST_FRUIT = 2.75  # times the model's fruit size: the largest that it reads well, and that tiles overlap by
 # Fruit close to the lens is looked for in a copy this much smaller, which costs a sixteenth more.
 NEAR_SCALE = 0.25
+SURE_SCORE = 0.5  # boxes below this say little about size, and false ones seldom pass it
 
 _loading = threading.Lock()
 
@@ -32,24 +33,34 @@ class Detector:
     def largest_px(self) -> float:
         return LARGEST_FRUIT * self.card.fruit_px
 
-    def __call__(self, image_rgb: Picture, skip_bare: bool = False) -> Boxes:
+    def __call__(self, image_rgb: Bitmap, skip_bare: bool = False) -> Boxes:
         """Fruit from about half of the model's size to ten times it. A card skips nothing: it has time to spare."""
         small_rgb = self.runtime.resize(image_rgb, NEAR_SCALE)
         (height, width), (small_height, small_width) = image_rgb.shape[:2], small_rgb.shape[:2]
-        overlap_px = overlap_for(self.largest_px)
-        tiles = plan_tiles(width, height, overlap_px)
-        if skip_bare and isinstance(small_rgb, np.ndarray):
-            tiles = without_bare(tiles, small_rgb, overlap_px)
-        boxes = self.search(image_rgb, tiles)
-        near = self.search(small_rgb, plan_tiles(small_width, small_height, overlap_px))
-        near = near.scaled(width / small_width, height / small_height)
+        bare = Bare(small_rgb, width, height) if skip_bare and isinstance(small_rgb, np.ndarray) else None
+        boxes = self._sweep(image_rgb, bare)
+        near = self._sweep(small_rgb).scaled(width / small_width, height / small_height)
         near = near[near.extent_xy.max(axis=1) > self.largest_px]
         contested = np.isin(np.arange(len(boxes)), boxes.overlaps(near)[0])
         return Boxes.join([boxes[~contested], suppress(Boxes.join([boxes[contested], near]))])
 
-    def search(self, image_rgb: Picture, tiles: NDArray[np.int64]) -> Boxes:
+    def search(self, image_rgb: Bitmap, tiles: NDArray[np.int64]) -> Boxes:
         height, width = image_rgb.shape[:2]
         return merge_tiles(self.runtime([cut_tile(image_rgb, tile) for tile in tiles]), tiles, width, height)
+
+    def _sweep(self, image_rgb: Bitmap, bare: Bare | None = None) -> Boxes:
+        overlap_px = overlap_for(self.largest_px)
+        tiles = plan_tiles(image_rgb.shape[1], image_rgb.shape[0], overlap_px)
+        if bare and (fewer := bare.tiles_without(tiles, overlap_px)) is not None:
+            boxes = self.search(image_rgb, fewer)
+            # The tiles take in some bare places too. Fruit there shows that this picture has been misjudged.
+            if not bare.holds(sure_boxes(boxes, self.card)):
+                return boxes
+        return self.search(image_rgb, tiles)
+
+
+def sure_boxes(boxes: Boxes, card: Card) -> Boxes:
+    return boxes.above(max(SURE_SCORE, card.score))
 
 
 def load_detector(model: Model, device: str, threads: int) -> Detector:

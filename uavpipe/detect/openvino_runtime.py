@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from uavpipe.boxes import Boxes
 from uavpipe.detect.anchors import LOWEST_LOGIT, decode
 from uavpipe.detect.int8 import INT8
-from uavpipe.detect.runtime import Runtime
+from uavpipe.detect.runtime import CPU_FLOATS, CPU_INT8, Runtime
 from uavpipe.detect.tiles import STEP_PX, pad_tile
 
 
@@ -22,7 +22,7 @@ class OpenVinoRuntime(Runtime):
         self.requests: queue.LifoQueue[ov.InferRequest] = queue.LifoQueue()
         for _ in range(int(network.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS"))):
             self.requests.put(network.create_infer_request())
-        self.name = f"CPU (OpenVINO, {'int8' if network.get_property('NETWORK_NAME') == INT8 else 'floats'})"
+        self.name = CPU_INT8 if network.get_property("NETWORK_NAME") == INT8 else CPU_FLOATS
         # OpenVINO's bindings deadlock if two threads make their first call at once: one waits for Python's lock while
         # it sets up a C++ static, and the other holds that lock and waits for the static.
         self([np.zeros((STEP_PX, STEP_PX, 3), np.uint8)])

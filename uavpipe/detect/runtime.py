@@ -1,5 +1,6 @@
 """What a detector needs of a device."""
 
+import platform
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -8,8 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from uavpipe.boxes import Boxes
-from uavpipe.detect.tiles import Picture
+from uavpipe.detect.tiles import Bitmap
 from uavpipe.flight.pixels import read_rgb, resize_rgb
+
+CPU_INT8, CPU_FLOATS = "CPU (OpenVINO, int8)", "CPU (OpenVINO, floats)"
+
+
+def runs_int8() -> bool:
+    """Whether this machine is of the kind on which int8 has been checked."""
+    return platform.machine().lower() in ("x86_64", "amd64")
 
 
 class _Clock(threading.local):
@@ -25,13 +33,13 @@ class Runtime(ABC):
     name: str
 
     @abstractmethod
-    def __call__(self, tiles_rgb: Sequence[Picture]) -> list[Boxes]:
+    def __call__(self, tiles_rgb: Sequence[Bitmap]) -> list[Boxes]:
         """The boxes in each tile, down to LOWEST_SCORE."""
 
-    def read(self, path: Path, scale: float) -> Picture:
+    def read(self, path: Path, scale: float) -> Bitmap:
         return read_rgb(path, scale)
 
-    def resize(self, image_rgb: Picture, scale: float) -> Picture:
+    def resize(self, image_rgb: Bitmap, scale: float) -> Bitmap:
         return resize_rgb(image_rgb, scale)
 
     @property

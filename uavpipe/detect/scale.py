@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
-from uavpipe.detect.detector import Detector
+from uavpipe.detect.detector import Detector, sure_boxes
 from uavpipe.detect.tiles import plan_tiles
 from uavpipe.flight.pixels import resize_rgb
 from uavpipe.settings import SMALLEST_FRUIT_PX
@@ -14,7 +14,6 @@ from uavpipe.weights import Card
 
 SCALE_RANGE = (1 / 32, 2.0)
 CROP_PX, CROPS = 352, 3  # looked at on each level of the pyramid: about a tenth of a 12 MP photo in all
-SURE_SCORE = 0.5  # boxes below this say little about size, and false ones seldom pass it
 ENOUGH_FRUIT, PLENTY_OF_FRUIT = 3, 12
 WELL_READ = (0.75, 1.6)  # times the model's fruit size; beyond these, counts drift by more than a tenth
 ENLARGE_BELOW = 0.62  # the lower bound at full resolution: enlarging triples the work, for 0.01 of F1 until here
@@ -30,7 +29,7 @@ def scale_for(fruit_px: float, model_fruit_px: float) -> float:
 
 def fruit_size_px(boxes: Boxes, card: Card) -> float | None:
     """The median size of the boxes that the model is sure of, or None if they are too few to tell."""
-    sure = _sure(boxes, card)
+    sure = sure_boxes(boxes, card)
     return float(np.median(sure.size_px)) if len(sure) >= ENOUGH_FRUIT else None
 
 
@@ -51,7 +50,7 @@ def probe_fruit_px(image_rgb: NDArray[np.uint8], detector: Detector) -> float | 
     for level_rgb in reversed(pyramid):
         boxes = _look(level_rgb, hints, detector)
         hints = boxes.scaled(2, 2)
-        boxes = _sure(boxes[(boxes.size_px >= SMALLEST_FRUIT_PX) & (boxes.size_px <= detector.largest_px)], card)
+        boxes = sure_boxes(boxes[(boxes.size_px >= SMALLEST_FRUIT_PX) & (boxes.size_px <= detector.largest_px)], card)
         if size_px := fruit_size_px(boxes, card):
             levels.append((float(boxes.score.sum()), size_px, image_rgb.shape[1] / level_rgb.shape[1]))
             if len(boxes) >= PLENTY_OF_FRUIT and size_px >= WELL_READ[0] * card.fruit_px:
@@ -63,10 +62,6 @@ def probe_fruit_px(image_rgb: NDArray[np.uint8], detector: Detector) -> float | 
     # A level too coarse shows only the largest fruit, so the one nearest the model's own size is the judge.
     size_px, shrink = min(believed, key=lambda level: abs(math.log(level[0] / card.fruit_px)))
     return float(size_px * shrink)
-
-
-def _sure(boxes: Boxes, card: Card) -> Boxes:
-    return boxes.above(max(SURE_SCORE, card.score))
 
 
 def _look(image_rgb: NDArray[np.uint8], hints: Boxes, detector: Detector) -> Boxes:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sahi.slicing import get_slice_bboxes
 
-Picture = Any  # H by W by 3 RGB bytes: an array, or a tensor on a card
+Bitmap = Any  # H by W by 3 RGB bytes: an array, or a tensor on a card
 
 STEP_PX = 32  # the network's coarsest stride, which a tile's sides must be multiples of
 MAX_SIDE_PX = 1568  # larger tiles waste less in overlaps, but each thread would need more memory
@@ -33,7 +33,7 @@ def plan_tiles(
     return np.array(corners, np.int64)
 
 
-def cut_tile(image_rgb: Picture, corners: NDArray[np.int64]) -> Picture:
+def cut_tile(image_rgb: Bitmap, corners: NDArray[np.int64]) -> Bitmap:
     """A view, on whatever device holds the picture."""
     left, top, right, bottom = corners.tolist()
     return image_rgb[top:bottom, left:right]

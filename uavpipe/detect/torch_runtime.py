@@ -2,8 +2,8 @@
 
 import itertools
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from torchvision.io import decode_jpeg
 from uavpipe.boxes import Boxes
 from uavpipe.detect.anchors import LOWEST_LOGIT, decode
 from uavpipe.detect.runtime import Runtime
-from uavpipe.detect.tiles import PADDING, STEP_PX, Picture
+from uavpipe.detect.tiles import PADDING, STEP_PX, Bitmap
 from uavpipe.errors import InputError
 from uavpipe.flight.picture import open_picture
 from uavpipe.flight.pixels import decode_rgb, scaled_size
@@ -34,13 +34,16 @@ class TorchRuntime(Runtime):
     def __init__(self, model: Model, device: str) -> None:
         self.device = torch.device(device)
         on_card = self.device.type == "cuda"
-        precision = torch.float16 if on_card else torch.float32
-        self.network = InferenceNetwork(model).to(self.device, precision, memory_format=torch.channels_last).traced()  # type: ignore[call-overload]
-        self.batch_pixels = BATCH_PIXELS if on_card else 1  # a CPU gains nothing from batches
-        if on_card:
-            self.batch_pixels = min(BATCH_PIXELS, torch.cuda.mem_get_info(self.device)[0] // BYTES_A_PIXEL)
-        self.turn = threading.Lock()
         self.name = torch.cuda.get_device_name(self.device) if on_card else "CPU (torch)"
+        self.turn = threading.Lock()
+        self.batch_pixels, self.decoding = 1, None  # a CPU gains nothing from batches
+        with self._explaining_shortage():
+            precision = torch.float16 if on_card else torch.float32
+            network = InferenceNetwork(model).to(self.device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network = network.traced()
+            if on_card:
+                self.batch_pixels = min(BATCH_PIXELS, torch.cuda.mem_get_info(self.device)[0] // BYTES_A_PIXEL)
+                self.decoding = torch.cuda.Stream(self.device)
 
     def read(self, path: Path, scale: float) -> Tensor:
         """The photo goes to the card once, and tiles are cut there. nvJPEG cannot reduce, so it serves scale 1 only."""
@@ -48,31 +51,40 @@ class TorchRuntime(Runtime):
         if (picture.format, picture.bands, picture.orientation, scale) == ("JPEG", 3, 1, 1):
             decode_rgb(picture, 1 / 8)  # refuses a damaged file, which nvJPEG is not known to do
             with suppress(RuntimeError):  # libjpeg reads kinds of JPEG that nvJPEG does not
-                data = torch.frombuffer(bytearray(picture.data), dtype=torch.uint8)
-                planes: Tensor = decode_jpeg(data, "RGB", self.device)
-                return planes.permute(1, 2, 0)
-        return torch.from_numpy(decode_rgb(picture, scale)).to(self.device)
+                return self._decode(torch.frombuffer(bytearray(picture.data), dtype=torch.uint8)).permute(1, 2, 0)
+        with self._explaining_shortage():
+            return torch.from_numpy(decode_rgb(picture, scale)).to(self.device)
 
-    def resize(self, image_rgb: Picture, scale: float) -> Tensor:
-        planes = torch.as_tensor(image_rgb, device=self.device).permute(2, 0, 1)
-        width, height = scaled_size(planes.shape[2], planes.shape[1], scale)
-        means = torch.stack([functional.adaptive_avg_pool2d(plane[None].float(), (height, width)) for plane in planes])
-        return means[:, 0].round().byte().permute(1, 2, 0)
+    def _decode(self, jpeg: Tensor) -> Tensor:
+        """torchvision takes memory from the current stream's pool, and fills it without waiting for that stream.
 
-    def __call__(self, tiles_rgb: Sequence[Picture]) -> list[Boxes]:
+        So that stream must not be the network's, whose queued kernels may still be using memory that has been freed.
+        """
+        with torch.cuda.stream(self.decoding) if self.decoding else nullcontext():
+            planes: Tensor = decode_jpeg(jpeg, "RGB", self.device)
+        if self.decoding:
+            torch.cuda.current_stream(self.device).wait_stream(self.decoding)
+            planes.record_stream(torch.cuda.current_stream(self.device))
+        return planes
+
+    def resize(self, image_rgb: Bitmap, scale: float) -> Tensor:
+        width, height = scaled_size(image_rgb.shape[1], image_rgb.shape[0], scale)
+        with self._explaining_shortage():
+            planes = torch.as_tensor(image_rgb, device=self.device).permute(2, 0, 1)
+            means = [functional.adaptive_avg_pool2d(plane[None].float(), (height, width)) for plane in planes]
+            return torch.cat(means).round().byte().permute(1, 2, 0)
+
+    def __call__(self, tiles_rgb: Sequence[Bitmap]) -> list[Boxes]:
         found = []
         for (height, width, _), alike in itertools.groupby(tiles_rgb, lambda tile: tuple(tile.shape)):
             waiting = list(alike)
             while batch := waiting[: max(1, self.batch_pixels // (width * height))]:
                 try:
-                    places, sides, logits = self._candidates(batch)
-                except RuntimeError as error:  # a traced network does not raise OutOfMemoryError itself
-                    if "out of memory" not in str(error):
-                        raise
+                    with self._explaining_shortage():
+                        places, sides, logits = self._candidates(batch)
+                except InputError:
                     if len(batch) == 1:
-                        raise InputError(
-                            f"{self.name}: too little memory is free; stop what else uses it, or use --device cpu"
-                        ) from None
+                        raise
                     self.batch_pixels = len(batch) // 2 * width * height
                     continue
                 for own in (places[:, 0] == number for number in range(len(batch))):
@@ -80,7 +92,7 @@ class TorchRuntime(Runtime):
                 del waiting[: len(batch)]
         return found
 
-    def _candidates(self, tiles_rgb: Sequence[Picture]) -> list[NDArray[Any]]:
+    def _candidates(self, tiles_rgb: Sequence[Bitmap]) -> list[NDArray[Any]]:
         """The tile, level, row and column of each likely fruit, its sides and its logits. Only these leave the card."""
         # Without optimisation, TorchScript calls the ordinary kernels, and compiles none for each new shape.
         plain = torch.jit.optimized_execution(False)  # type: ignore[attr-defined]
@@ -94,3 +106,13 @@ class TorchRuntime(Runtime):
                 rows = (part[tile, :, y, x].float().cpu().numpy() for part in (sides, logits))
                 parts.append((np.insert(places.cpu().numpy(), 1, level, axis=1), *rows))
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
+
+    @contextmanager
+    def _explaining_shortage(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:  # a traced network does not raise OutOfMemoryError itself
+            if "out of memory" not in str(error):
+                raise
+            remedy = "stop what else uses it, or use --device cpu"
+            raise InputError(f"{self.name}: too little memory is free; {remedy}") from None

@@ -12,7 +12,9 @@ class SpdConv(Focus):
         if not self.training:
             return super().forward(x)  # type: ignore[no-any-return, no-untyped-call]
         inner = self.conv.conv
-        sums = functional.conv2d(x, _folded_kernel(inner), inner.bias, stride=2, padding=2 * (inner.kernel_size[0] // 2))
+        sums = functional.conv2d(
+            x, _folded_kernel(inner), inner.bias, stride=2, padding=2 * (inner.kernel_size[0] // 2)
+        )
         output: Tensor = self.conv.act(self.conv.bn(sums))
         return output
 

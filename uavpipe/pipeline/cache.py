@@ -8,11 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from uavpipe.storage import replacing
+from uavpipe.storage import read_checked, write_checked
 from uavpipe.survey.work import Arrays, Key
-
-# An entry ends in the SHA-256 of the rest: a zip's own checksums do not cover its list of arrays.
-CHECKSUM_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -22,11 +19,11 @@ class Cache:
     folder: Path
 
     def has(self, stage: str, key: Key) -> bool:
-        return self._packed(stage, key) is not None
+        return read_checked(self._path(stage, key)) is not None
 
     def get(self, stage: str, key: Key) -> Arrays | None:
         """None if the entry is missing or damaged."""
-        if (packed := self._packed(stage, key)) is None:
+        if (packed := read_checked(self._path(stage, key))) is None:
             return None
         with np.load(io.BytesIO(packed), allow_pickle=False) as entry:
             return dict(entry)
@@ -34,16 +31,7 @@ class Cache:
     def put(self, stage: str, key: Key, arrays: Arrays) -> None:
         packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **arrays)
-        with replacing(self._path(stage, key)) as draft:
-            draft.write_bytes(packed.getvalue() + hashlib.sha256(packed.getvalue()).digest())
-
-    def _packed(self, stage: str, key: Key) -> bytes | None:
-        try:
-            data = self._path(stage, key).read_bytes()
-        except OSError:
-            return None
-        packed, checksum = data[:-CHECKSUM_BYTES], data[-CHECKSUM_BYTES:]
-        return packed if hashlib.sha256(packed).digest() == checksum else None
+        write_checked(self._path(stage, key), packed.getvalue())  # a zip's checksums do not cover its list of arrays
 
     def _path(self, stage: str, key: Key) -> Path:
         return self.folder / stage / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]}.npz"

@@ -1,5 +1,6 @@
 """The Dask workers, local or someone else's: reaching them, and keeping track of them as they come and go."""
 
+import logging
 import os
 import threading
 import time
@@ -15,7 +16,7 @@ from distributed.comm.addressing import get_address_host_port
 from uavpipe.detect.devices import choose_cards
 from uavpipe.errors import InputError
 from uavpipe.pipeline.cache import Cache
-from uavpipe.pipeline.local_cluster import plan_workers, process_prepared, start_workers
+from uavpipe.pipeline.local_cluster import QUIET, plan_workers, process_prepared, start_workers
 from uavpipe.pipeline.roster import Roster
 from uavpipe.settings import DetectorSettings
 from uavpipe.weights import Model
@@ -81,6 +82,9 @@ class Cluster:
             if not self._settings.scheduler:
                 self._stack.enter_context(process_prepared())
             self._stack.enter_context(dask.config.set(LARGE_TASKS))
+            logger = logging.getLogger("distributed")  # silence_logs does not reach the handlers of a user's script
+            self._stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(QUIET)
             threading.Thread(target=self._keep, name="uavpipe-cluster", daemon=True).start()
 
     def start_ahead(self, flight: Path, cache: Cache, model: Model | None) -> None:

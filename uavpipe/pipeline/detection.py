@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
+from uavpipe.detect.runtime import CPU_FLOATS, runs_int8
 from uavpipe.detect.scale import scale_for
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.photo import Photo, Skipped
@@ -30,6 +31,10 @@ PLAIN_FRUIT = 3  # to overrule the height tags, two photos must plainly show fru
 NOTHING_PLAIN = (
     "No photo plainly shows fruit, so any that were counted may be leaves or stones. If there is fruit, it may be too "
     "small to see (fly lower, or give --fruit-px), or a crop that the model does not know (see `uavpipe train`)."
+)
+NO_INT8 = (
+    "The model ran in floats, at about half the speed of int8. To add int8 where it costs no accuracy, run "
+    "`uavpipe train DATA.yaml --model MODEL --epochs 0 --out DIR`."
 )
 
 
@@ -68,6 +73,8 @@ class DetectionStage:
             raise InputError(f"no photo can be used. {skipped[0].name}: {skipped[0].reason}")
         if self.found.boxes and not any(_plain(boxes.score) for boxes in self.found.boxes.values()):
             self.found.notes.append(NOTHING_PLAIN)
+        if CPU_FLOATS in self.found.devices and runs_int8():
+            self.found.notes.append(NO_INT8)
         return self.found
 
     def _search(self, photos: Sequence[Photo]) -> None:

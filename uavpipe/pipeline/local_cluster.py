@@ -11,6 +11,7 @@ from typing import Any
 
 import dask
 from distributed import Nanny, Scheduler, SpecCluster
+from distributed.gc import disable_gc_diagnosis
 
 from uavpipe.detect.devices import COUNTED_CARDS
 from uavpipe.pipeline import spawned
@@ -55,16 +56,15 @@ def process_prepared() -> Iterator[None]:
         main = sys.modules["__main__"]
         undo.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
         main.__spec__ = spawned.__spec__
-        logger = logging.getLogger("distributed")  # silence_logs does not reach the handlers of a user's script
-        undo.callback(logger.setLevel, logger.level)
-        logger.setLevel(QUIET)
         yield
 
 
 def start_workers(plan: list[dict[str, Any]]) -> SpecCluster:
     shared = LOOPBACK | {"silence_logs": QUIET, "preload": [PRELOAD]}
     workers = {f"worker-{number}": {"cls": Nanny, "options": shared | options} for number, options in enumerate(plan)}
-    return SpecCluster(workers, {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}, silence_logs=QUIET)
+    cluster = SpecCluster(workers, {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}, silence_logs=QUIET)
+    disable_gc_diagnosis()  # Python ignores a Ctrl-C that arrives inside the scheduler's hook on garbage collection
+    return cluster
 
 
 def plan_workers(cards: list[str], count: int | None, cores: int, geometry: bool = False) -> list[dict[str, Any]]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from uavpipe.detect.detector import load_detector
@@ -18,7 +17,7 @@ from uavpipe.detect.devices import choose_cards
 from uavpipe.errors import InputError
 from uavpipe.flight.picture import noting_unopened
 from uavpipe.pipeline.spawned import ONE_THREAD
-from uavpipe.storage import replacing
+from uavpipe.storage import model_cache, replacing
 from uavpipe.weights import Model, find_model
 
 Loading = tuple[Model, str, int]  # the arguments of `load_detector`
@@ -45,7 +44,9 @@ def enrol(cards_wanted: bool) -> tuple[str, list[str]]:
 
 def own_copy(model: Model) -> Model | None:
     """The model in this worker's install, under the client's path, or as once sent. None if it has to be sent."""
-    for source in (model.source, str(_kept_path(model))):
+    with model_cache() as folder:
+        sources = (model.source, str(_kept_path(folder, model)))
+    for source in sources:
         with suppress(InputError, OSError):
             if (found := find_model(source)).digest == model.digest:
                 return found
@@ -53,20 +54,13 @@ def own_copy(model: Model) -> Model | None:
 
 
 def keep_copy(model: Model, data: bytes) -> Model:
-    path = _kept_path(model)
-    try:
-        with replacing(path) as draft:
-            draft.write_bytes(data)
-    except OSError as error:
-        raise InputError(
-            f"the model cannot be kept in {path.parent} ({error.strerror}); "
-            "make that folder writable, or name another in XDG_CACHE_HOME"
-        ) from None
+    with model_cache() as folder, replacing(path := _kept_path(folder, model)) as draft:
+        draft.write_bytes(data)
     return replace(model, source=str(path))
 
 
-def _kept_path(model: Model) -> Path:
-    return user_cache_path("uavpipe") / "models" / f"{model.digest}.safetensors"
+def _kept_path(folder: Path, model: Model) -> Path:
+    return folder / "models" / f"{model.digest}.safetensors"
 
 
 def warm_up(loading: Loading) -> None:

@@ -94,9 +94,8 @@ def distil(
     pool = min(POOL_TILES, tiles_an_epoch) // settings.batch + 1
     start, losses = time.monotonic(), []
     for step, lesson in enumerate(_lessons(teacher, tiles, pool, device), 1):
-        done = step / (settings.epochs * steps_an_epoch)
-        if settings.minutes:
-            done = (time.monotonic() - start) / (60 * settings.minutes)
+        minutes = (time.monotonic() - start) / 60
+        done = minutes / settings.minutes if settings.minutes else step / (settings.epochs * steps_an_epoch)
         rate = settings.learning_rate * min(done / WARM_UP, 1, max((1 - done) / DECAY, settings.final_rate))
         with torch.autocast(device.type, torch.bfloat16, enabled=halved):
             levels = student.levels(lesson.tiles.contiguous(memory_format=torch.channels_last) / 255, teacher.count)

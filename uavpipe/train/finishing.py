@@ -18,7 +18,7 @@ from uavpipe.train.metrics import Scores, score_boxes, unbiased_threshold
 from uavpipe.train.quantising import quantise
 from uavpipe.weights import Card, find_model, write_model
 
-MOST_LOST = 0.01  # of F1 and of mAP50, by all short cuts together
+MOST_LOST = 0.01  # of F1 and of mAP50, by all short cuts together, beyond the luck of one fruit
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Trial:
     scores: Scores
 
     def as_good_as(self, other: "Trial") -> bool:
-        return max(other.scores.f1 - self.scores.f1, other.scores.map50 - self.scores.map50) <= MOST_LOST
+        lost = max(other.scores.f1 - self.scores.f1, other.scores.map50 - self.scores.map50)
+        return lost <= MOST_LOST + 1 / self.scores.labels
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,10 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     start = None if bare else find_model(settings.model)
     parent = None if settings.from_scratch else start
     teacher = find_model(settings.teacher) if settings.teacher else None
-    if teacher and len(teacher.card.classes) != len(dataset.classes):
+    if teacher and not _comparable(teacher.card.classes, dataset.classes):
         raise InputError(
             f"{teacher.source}: it knows {', '.join(teacher.card.classes)}, and {data} names "
-            f"{', '.join(dataset.classes)}; train a teacher on these classes first"
+            f"{', '.join(dataset.classes)}; train a teacher on these classes, in this order, first"
         )
     source = teacher or parent
     photos = f"{len(training)} labelled photo{'s' * (len(training) > 1)} from {data.resolve().parent.name}/{data.name}"
@@ -63,7 +63,7 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
         trained_on=settings.trained_on or photos + (f", and before that on {source.card.trained_on}" if source else ""),
     )
     if not (settings.epochs or settings.minutes):
-        if teacher or not parent or not _comparable(parent.card, card):
+        if teacher or not parent or not _comparable(parent.card.classes, card.classes):
             raise InputError(f"--epochs 0 trains nothing; give a --model that knows the classes of {data}, alone")
         card = parent.card.model_copy(update={"trained_on": settings.trained_on or parent.card.trained_on})
     torch.manual_seed(settings.seed)
@@ -90,7 +90,7 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
 
         scores, how_it_runs = finish(unfinished, validate, sorted((folder / "images/train").iterdir()), device)
         notes.append(how_it_runs)
-        if losses and parent and _comparable(parent.card, card):
+        if losses and parent and _comparable(parent.card.classes, card.classes):
             before = validate(TorchRuntime(parent, device), parent.card).scores.map50
             advice = (
                 "" if scores.map50 > before else " Training did not help: keep to that model, or label more photos."
@@ -104,8 +104,8 @@ def train(data: Path, settings: TrainSettings, cores: int) -> Trained:
     return Trained(find_model(str(path)), scores, skipped, notes)
 
 
-def _comparable(first: Card, second: Card) -> bool:
-    return first.classes == second.classes or len(first.classes) == len(second.classes) == 1
+def _comparable(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    return first == second or len(first) == len(second) == 1
 
 
 def _slice(

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import torch
+from ultralytics.utils.torch_utils import init_seeds
 
 from uavpipe.networks.inference import InferenceNetwork
 from uavpipe.networks.zoo import Network, load_network
@@ -33,6 +34,7 @@ def teach(
 
     A `blank` network first takes what it can of the teacher's weights.
     """
+    init_seeds(settings.seed)
     dataset = training_tiles(folder, card, settings.mixup)
     torch.set_num_threads(cores if device == "cpu" else 1)
     tiles = varied_tiles(dataset, settings.batch, 0 if device == "cpu" else cores - 1)
