@@ -38,8 +38,8 @@ class OpenVinoRuntime(Runtime):
                 request.wait()
             outputs, parts = [tensor.data[0] for tensor in request.output_tensors], []
             for level, (sides, logits) in enumerate(zip(outputs[::2], outputs[1::2], strict=True)):
-                y, x = np.nonzero(logits.max(axis=0) >= LOWEST_LOGIT)
-                parts.append((np.column_stack([np.full_like(y, level), y, x]), sides[:, y, x].T, logits[:, y, x].T))
+                y, x = np.nonzero(logits.max(axis=2) >= LOWEST_LOGIT)
+                parts.append((np.column_stack([np.full_like(y, level), y, x]), sides[y, x], logits[y, x]))
         finally:
             self.requests.put(request)
         return [np.concatenate(column) for column in zip(*parts, strict=True)]

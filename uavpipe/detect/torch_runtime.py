@@ -101,9 +101,9 @@ class TorchRuntime(Runtime):
             padding = (0, 0, 0, -batch.shape[2] % STEP_PX, 0, -batch.shape[1] % STEP_PX)
             outputs, parts = self.network(functional.pad(batch, padding, value=PADDING).contiguous()), []
             for level, (sides, logits) in enumerate(zip(outputs[::2], outputs[1::2], strict=True)):
-                places = (logits.amax(1) >= LOWEST_LOGIT).nonzero()
+                places = (logits.amax(3) >= LOWEST_LOGIT).nonzero()
                 tile, y, x = places.T
-                rows = (part[tile, :, y, x].float().cpu().numpy() for part in (sides, logits))
+                rows = (part[tile, y, x].float().cpu().numpy() for part in (sides, logits))
                 parts.append((np.insert(places.cpu().numpy(), 1, level, axis=1), *rows))
         return [np.concatenate(column) for column in zip(*parts, strict=True)]
 

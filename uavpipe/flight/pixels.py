@@ -57,6 +57,8 @@ def _resize(image_rgb: Pixels, size: tuple[int, int]) -> Pixels:
     height, width = image_rgb.shape[:2]
     if size == (width, height):
         return np.ascontiguousarray(image_rgb)
+    if (width, height) == (4 * size[0], 4 * size[1]):  # OpenCV has fast code only for halving
+        image_rgb = _resize(image_rgb, (2 * size[0], 2 * size[1]))
     shrinks = size[0] <= width and size[1] <= height
     return np.asarray(cv2.resize(image_rgb, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR))
 

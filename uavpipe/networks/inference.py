@@ -31,7 +31,10 @@ class InferenceNetwork(nn.Module):
         return levels
 
     def traced(self) -> Any:
-        """For tiles of any size, as one call that does not hold Python's lock. It gives sides, scores, sides, ..."""
+        """For tiles of any size, as one call that does not hold Python's lock. It gives sides, scores, sides, ...
+
+        Channels come last, as they are computed. Sorting them into planes can double a narrow network's time.
+        """
         example = torch.zeros((1, 64, 96, 3), dtype=torch.uint8, device=next(self.parameters()).device)
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # its successors need a compiler
             return torch.jit.trace(_Flat(self), example, check_trace=False)
@@ -43,4 +46,4 @@ class _Flat(nn.Module):
         self.network = network
 
     def forward(self, tiles_rgb: Tensor) -> tuple[Tensor, ...]:
-        return tuple(part for level in self.network(tiles_rgb) for part in level)
+        return tuple(part.permute(0, 2, 3, 1) for level in self.network(tiles_rgb) for part in level)
