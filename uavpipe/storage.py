@@ -77,10 +77,14 @@ def read_checked(path: Path) -> bytes | None:
     return data if hashlib.sha256(data).digest() == stored[-CHECKSUM_BYTES:] else None
 
 
+def cache_folder() -> Path:
+    return user_cache_path("uavpipe")
+
+
 @contextmanager
 def model_cache() -> Iterator[Path]:
     """Yield the user's cache folder. Failing to write there is explained."""
-    folder = user_cache_path("uavpipe")
+    folder = cache_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield folder

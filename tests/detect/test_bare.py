@@ -63,6 +63,12 @@ def test_lone_fruit_against_soil_or_sky_is_found_wherever_it_is(width, height, c
     assert corners(DETECTOR(image_rgb, skip_bare=True)) == expected
 
 
+def test_a_fruit_in_a_wide_overlap_is_not_left_in_two_equal_tiles():
+    for x in range(6560, 6820, 10):
+        image_rgb, expected = draw(8064, 96, [(x, 48)], 6)
+        assert corners(DETECTOR(image_rgb, skip_bare=True)) == expected
+
+
 def test_a_clear_sky_is_not_searched_at_all():
     sky_rgb = np.full((750, 1000, 3), (120, 170, 250), np.uint8)
     assert not len(Bare(sky_rgb, 4000, 3000).tiles_without(plan_tiles(4000, 3000, OVERLAP_PX), OVERLAP_PX))

@@ -67,6 +67,7 @@ def test_a_result_carried_elsewhere_with_its_flight_needs_no_detection_and_no_po
 
     shutil.copytree(here, there, copy_function=shutil.copyfile)  # with new dates
     monkeypatch.chdir(there)
+    assert default_out(Path("flight")) == Path("results/flight-2")  # while the first is there, it is another flight
     shutil.rmtree(here / "flight")
     monkeypatch.setattr(Cache, "put", lambda _, stage, *__: pytest.fail(f"{stage} was computed again"))
     assert uavpipe.run("flight").out == Path("results/flight")

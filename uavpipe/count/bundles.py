@@ -55,6 +55,8 @@ def match_bundles(
         return sources
 
     waiting, matched = _precedence(poses.bundles), {}
+    rank = {number: place for place, number in enumerate(waiting)}
+    owner = {shot.photo.name: number for number in waiting for shot in poses.bundles[number].shots}
     while waiting:
         ready = [number for number, before in waiting.items() if not any(other in waiting for other in before)]
         left = {number: overlapped(_without(poses.bundles[number], taken)) for number in ready}
@@ -63,6 +65,9 @@ def match_bundles(
             if source := sources.get(number):
                 if not taken.isdisjoint(source.group.cameras):
                     continue  # another has just taken some of its photos, so it is matched again without them
+                owners = {owner[name] for name in source.group.cameras if name in owner}
+                if any(other in waiting and rank[other] < rank[number] for other in owners):
+                    continue  # it has reached into a larger one, which has the first claim
                 if source.holds_together(boxes):
                     matched[number] = source
                     taken.update(source.group.cameras)

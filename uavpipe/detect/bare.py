@@ -37,7 +37,7 @@ class Bare:
         """Other tiles, perhaps none at all, that cover what is not bare. None if they would save little."""
         plans = (tiles, plan_tiles(*self.size, overlap_px, max_height_px=STRIP_PX))
         trimmed = (np.array([part for tile in plan for part in self._trim(tile)], np.int64) for plan in plans)
-        best = min((plan.reshape(-1, 4) for plan in trimmed), key=_area)
+        best = min((np.unique(plan.reshape(-1, 4), axis=0) for plan in trimmed), key=_area)
         return best if _area(best) <= (1 - LEAST_SAVING) * _area(tiles) else None
 
     def holds(self, boxes: Boxes) -> bool:

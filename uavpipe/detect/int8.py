@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 
 from uavpipe.weights import Model
 
-GRAPH_VERSION = 2  # raise it when a graph's inputs or outputs change
+GRAPH_VERSION = 3  # raise it when a graph's inputs or outputs change
 INT8 = "int8"  # the name of such a graph
 STRUCTURE, VALUES, SEAL = "int8.xml", "int8.bin", "int8.sha256"
 

@@ -1,6 +1,7 @@
 """Running the network with torch: the path for CUDA cards."""
 
 import itertools
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -112,7 +113,7 @@ class TorchRuntime(Runtime):
         try:
             yield
         except RuntimeError as error:  # a traced network does not raise OutOfMemoryError itself
-            if "out of memory" not in str(error):
+            if not re.search("out of memory|ALLOC_FAILED|ALLOCATION_FAILED", str(error)):  # torch, cuBLAS, cuDNN
                 raise
             remedy = "stop what else uses it, or use --device cpu"
             raise InputError(f"{self.name}: too little memory is free; {remedy}") from None

@@ -1,6 +1,7 @@
 """The start of a command: its folders are checked, and the flight is read."""
 
 import itertools
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def _may_hold(out: Path, flight: Path) -> bool:
     record = read_record(out)
     if record.get("flight", str(flight)) == str(flight):
         return True
+    if os.path.lexists(str(record["flight"])):  # so this is a copy, perhaps of only a part
+        return False
     try:
         name, digest = record["first_photo"]["name"], record["first_photo"]["digest"]
         return bool(read_photo(flight / name if flight.is_dir() else flight, name).digest == digest)

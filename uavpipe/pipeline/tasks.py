@@ -7,7 +7,7 @@ from uavpipe.detect.photos import detect_at, detect_from, probe_photo
 from uavpipe.flight.photo import Photo
 from uavpipe.survey.work import Arrays
 
-VERSION = 2  # part of every cache key: raise it when a task would give another answer
+VERSION = 3  # part of every cache key: raise it when a task would give another answer
 
 
 def probe(photo: Photo, detector: Detector) -> Arrays:

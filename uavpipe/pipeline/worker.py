@@ -17,7 +17,7 @@ from uavpipe.detect.devices import choose_cards
 from uavpipe.errors import InputError
 from uavpipe.flight.picture import noting_unopened
 from uavpipe.pipeline.spawned import ONE_THREAD
-from uavpipe.storage import model_cache, replacing
+from uavpipe.storage import cache_folder, model_cache, replacing
 from uavpipe.weights import Model, find_model
 
 Loading = tuple[Model, str, int]  # the arguments of `load_detector`
@@ -44,9 +44,7 @@ def enrol(cards_wanted: bool) -> tuple[str, list[str]]:
 
 def own_copy(model: Model) -> Model | None:
     """The model in this worker's install, under the client's path, or as once sent. None if it has to be sent."""
-    with model_cache() as folder:
-        sources = (model.source, str(_kept_path(folder, model)))
-    for source in sources:
+    for source in (model.source, str(_kept_path(cache_folder(), model))):
         with suppress(InputError, OSError):
             if (found := find_model(source)).digest == model.digest:
                 return found

@@ -1,5 +1,6 @@
 """From a bundle's boxes to its fruit."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from uavpipe.flight.camera import Camera, Floats
 from uavpipe.survey.canopy.surface import Surface
 from uavpipe.survey.work import Work
 
+BOXES_AT_ONCE = 1_000_000  # of separate bundles: their rays take 100 MB
 FALLEN_M = 0.15  # above the ground, which is known to about this under a crown
 
 
@@ -44,6 +46,12 @@ class Searched:
 
 def locate_fruit(bundles: Sequence[Searched], work: Work) -> list[Fruit]:
     """The fruit of each."""
+    so_far = np.cumsum([sum(map(len, own.boxes)) for own in bundles], dtype=int)
+    lots = itertools.groupby(zip(so_far // BOXES_AT_ONCE, bundles, strict=True), key=lambda pair: pair[0])
+    return [fruit for _, lot in lots for fruit in _locate_together([own for _, own in lot], work)]
+
+
+def _locate_together(bundles: Sequence[Searched], work: Work) -> list[Fruit]:
     rays = {own: cast_rays(own.cameras, own.boxes, own.ranges_m, own.surface) for own in bundles if any(own.boxes)}
     matches = dict(zip(rays, match_in_patches(list(rays.values()), work), strict=True))
     none = np.empty(0, np.intp)
