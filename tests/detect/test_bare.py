@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.detect.discs import DETECTOR, OVERLAP_PX, corners, draw
 from uavpipe.detect.bare import Bare
-from uavpipe.detect.detector import load_detector
+from uavpipe.detect.detector import Detector, load_detector
 from uavpipe.detect.tiles import plan_tiles
 from uavpipe.flight.pixels import read_rgb, resize_rgb
 from uavpipe.labels import read_labels
@@ -82,3 +82,13 @@ def test_foliage_under_a_veil_the_colour_of_soil_loses_no_fruit():
     assert bare.tiles_without(plan_tiles(1800, 450, OVERLAP_PX), OVERLAP_PX) is not None  # it is misjudged at first
     detector = load_detector(find_model(DEFAULT_MODEL), "cpu", 1)
     assert corners(detector(image_rgb, skip_bare=True)) == corners(detector(image_rgb))
+
+
+def test_a_clear_photo_is_not_searched_twice(monkeypatch):
+    detector, searched = load_detector(find_model(DEFAULT_MODEL), "cpu", 1), []
+    search = Detector.search
+    monkeypatch.setattr(Detector, "search", lambda *given: searched.append(area(given[2])) or search(*given))
+    for photo in sorted(ORCHARD.glob("photos/*/*.JPG"))[:4]:
+        searched.clear()
+        detector(read_rgb(photo, 0.5), skip_bare=True)
+        assert sum(searched) < 2000 * 1500

@@ -41,8 +41,9 @@ class Bare:
         return best if _area(best) <= (1 - LEAST_SAVING) * _area(tiles) else None
 
     def holds(self, boxes: Boxes) -> bool:
+        """Whether any lies well inside a bare place. Fruit on a crown's rim does not."""
         x, y = (boxes.centre_xy * self.shrink).astype(int).clip(0, np.subtract(self.busy.shape[::-1], 1)).T
-        return not self.busy[y, x].all()
+        return not cv2.dilate(self.busy.view(np.uint8), np.ones((5, 5), np.uint8))[y, x].all()
 
     def _trim(self, tile: NDArray[np.int64]) -> list[list[int]]:
         """The tile without the bare columns at its ends, or nothing if all are bare."""
