@@ -2,6 +2,6 @@
 #   uavpipe train DATA.yaml --config configs/fast-model.yaml --out DIR
 model: yolov5n-spd-nwd
 teacher: yolov5s-spd-ca-nwd
-epochs: 40
+epochs: 70
 learning_rate: 0.006
 mixup: 0
