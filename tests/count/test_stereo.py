@@ -11,6 +11,7 @@ from uavpipe.boxes import Boxes
 from uavpipe.count.stereo import patches
 from uavpipe.count.stereo.credible import by_tree, likeliest
 from uavpipe.count.stereo.fruit import Searched, locate_fruit
+from uavpipe.count.stereo.matching import first_near_peak
 from uavpipe.count.stereo.resection import Sought, resect
 from uavpipe.count.stereo.singles import chances
 from uavpipe.errors import PhotoError
@@ -197,3 +198,9 @@ def test_a_photo_is_placed_by_its_fruit_and_only_by_its_own(same_tree):
     assert (found is not None) == same_tree
     if found:
         assert np.abs(found[0].world_to_pixel(found[1]) - true.world_to_pixel(found[1])).max() < 1.5
+
+
+def test_the_line_between_fruit_and_ghosts_is_drawn_where_a_plateau_starts():
+    variances = np.arange(7) * 100
+    assert first_near_peak(np.array([0, 100, 195, 200, 198, 206, 203]), variances) == 2
+    assert first_near_peak(np.array([0, 100, 200, 300, 200, 100, 0]), variances) == 3

@@ -59,8 +59,13 @@ def _above_chance(rays: Rays, free: Rows, pairs: list[Rows], odds: Odds, needed:
     # Both kinds compete for the rays, so that a decoy has the same chance as a ghost.
     both = np.append(merits, _log_odds(ghosts, odds))
     votes = np.where(np.arange(len(both)) < len(found), 1, -2) * _unbeaten(Tracks.join([found, ghosts]), both)
-    gains = (both > levels) @ votes
-    return found.only(merits > levels[gains.argmax()])
+    return found.only(merits > levels[first_near_peak((both > levels) @ votes, (both > levels) @ votes**2)])
+
+
+def first_near_peak(sums: Floats, variances: Floats) -> int:
+    """Where a running sum first comes within one deviation of its peak. On a long plateau the peak itself is luck."""
+    best = sums.argmax()
+    return int((sums[best] - sums <= np.sqrt((variances[best] - variances).clip(0))).argmax())
 
 
 def _first_odds(rays: Rays) -> Odds:

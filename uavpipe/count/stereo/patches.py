@@ -15,7 +15,7 @@ from uavpipe.errors import PhotoError
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.work import Arrays, Key, Task, Work, cached_together, camera_key, digest
 
-VERSION = 1  # part of the cache key: raise it when matching would give another answer
+VERSION = 2  # part of the cache key: raise it when matching would give another answer
 PATCH_RAYS = 18_000  # enough to measure the tolerances, and a few seconds' work
 PATCH_PHOTOS = 200  # a patch's photos are all compared
 LEAST_SIDE_M = 1.0  # a patch is not cut smaller, however many photos show it
