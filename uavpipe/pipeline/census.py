@@ -40,13 +40,19 @@ class Census(Outcome):
 
 def run(flight: str | Path, *, config: str | Path | None = None, **options: Any) -> Census:
     """Count the fruit on each tree of a flight, and write the result folder. Options are those of RunSettings."""
-    settings, folder = settle(RunSettings, config, options), Path(flight)
+    settings = settle(RunSettings, config, options)
+    with Cluster(settings, geometry=True) as cluster:
+        return count_flight(Path(flight), settings, cluster, last=True)
+
+
+def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last: bool = False) -> Census:
+    """`run`, on a cluster that may serve other flights too. After the `last`, it closes while the result is written."""
     out = settings.out or default_out(folder)
     model = None if settings.detections else open_model(settings)
     record = Record("run", folder, settings, model)
     _check_crs(settings.crs)
     cache = Cache(out / "cache")
-    with ExitStack() as held, Cluster(settings, geometry=True) as cluster:
+    with ExitStack() as held:
         cluster.start_ahead(folder, cache, model)
         # Here, so that the workers start while these load.
         from uavpipe.count.calibration.reuse import conditions_of
@@ -66,7 +72,7 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
             check_field_data(given, flown.photos, known.inventory, settings.by)
         held.enter_context(claiming(out))
         history = read_history(out, flown.photos, settings)
-        cluster.shared += [known.heights.path] if known.heights else []
+        cluster.shared = [known.heights.path] if known.heights else []
         work = ClusterWork(cluster, cache)
         folders = folders_of(flown.photos, flown.skipped, known, settings.tree_folders, work)
         with record.timing("detecting"):
@@ -87,7 +93,8 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
                 crs=settings.crs,
                 work=work,
             )
-        cluster.dismiss()
+        if last:
+            cluster.dismiss()
         mapped, ledger = inherit_ids(mapped, history, by_folder=bool(folders))
         layers, threads = with_extras(mapped.layers, known.inventory), ThreadWork(cache, settings.workers)
         is_inventory = not found.boxes and not layers.trees.empty  # every photo is too high to show fruit
