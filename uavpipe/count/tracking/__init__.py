@@ -1,0 +1,1 @@
+"""Fruit followed through the frames of a video, from its boxes alone."""
