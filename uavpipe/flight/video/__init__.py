@@ -1,0 +1,1 @@
+"""Videos: their frames, and the keyframes that stand in for photos."""
