@@ -36,6 +36,7 @@ class Photo:
     orientation: int = 1  # EXIF's: how the stored picture, which other programs solve, lies to the upright one
     exposure_s: float | None = None
     speed_m_s: float | None = None  # of the aircraft
+    rounding_deg: float = 0.0  # the step that a video's positions were rounded to, if it matters: 0.0001 is 11 m
 
 
 @dataclass(frozen=True)
