@@ -1,5 +1,6 @@
 # The augmentation published with COF-YOLOv8n. Its classes are fruit more than a quarter hidden, and the rest.
 #   uavpipe train DATA.yaml --config configs/cof-yolov8n.yaml --out DIR
+format_version: 1
 model: cof-yolov8n
 from_scratch: true
 hue: 0.015

@@ -1,5 +1,6 @@
 # The loss, optimiser and schedule published with yolov5s-spd-ca-nwd. The augmentation is uavpipe's own.
 #   uavpipe train DATA.yaml --config configs/paper-recipe.yaml --out DIR
+format_version: 1
 model: yolov5s-spd-ca-nwd
 from_scratch: true
 box_loss: nwd

@@ -1,6 +1,7 @@
 # The schedule published with YOLOv5s-Tea. Add `--backbone-attention cbam` for the block that it is compared with.
 #   uavpipe train DATA.yaml --config configs/yolov5s-tea.yaml --out DIR
 #   uavpipe evaluate DATA.yaml --folds 10 --train-config configs/yolov5s-tea.yaml --out DIR
+format_version: 1
 model: yolov5s-tea
 from_scratch: true
 tile_px: 416

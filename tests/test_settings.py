@@ -24,6 +24,11 @@ def test_a_config_as_people_save_it(configured, tmp_path, encoding):
     assert settings == RunSettings(fruit_mm=25, trees=tmp_path / "油茶.csv", device="cpu")
 
 
+def test_a_version_lists_and_a_name_that_starts_with_a_tilde(configured, tmp_path):
+    settings = configured("Format-Version: 1\nformats: [KML, geojson]\nanchor:\n- a.jpg=T1\ntrees: ~new.csv")
+    assert settings == RunSettings(formats=("kml", "geojson"), anchor=("a.jpg=T1",), trees=tmp_path / "~new.csv")
+
+
 @pytest.mark.parametrize("name", ["2026.10", "0712", "no", "2026_10_12", "2026-10-12"])
 def test_values_stay_as_typed(configured, tmp_path, name):
     settings = configured(f"out: {name}\nworkers: 010\ncrs: 4547")
@@ -40,6 +45,14 @@ def test_values_stay_as_typed(configured, tmp_path, name):
         ("workers: yes", "workers cannot be 'yes'"),
         ("scale: nan", "scale cannot be"),
         ("run:\n  workers: 2", "a list or a section"),
+        ("format_version: 2\nnew_option: [1]", "later release"),
+        ("format_version: one", "format_version is not known"),
+        ("fruit_mm: [30, 40]", "a list or a section"),
+        (r'trees: "D:\trees\north.gpkg"', "use single quotes"),
+        (r'trees: "C:\Users\li\map.gpkg"', "in single quotes"),
+        ("trees: “north.gpkg”", "curly quotes"),
+        ("fruit_mm：30", "full-width colons"),
+        ("fruit_mm:\t30", "tabs"),
         ("workers:2", "a space after the colon"),
         ("out:\N{NO-BREAK SPACE}a\nworkers: 2", "non-breaking spaces"),
         ("out: !!python/name:os.getcwd", "not valid YAML"),

@@ -28,6 +28,7 @@ from uavpipe.pipeline.resuming import install, model_files, photos_digest, train
 from uavpipe.pipeline.trial import run_trial
 from uavpipe.publish.tables import write_csv
 from uavpipe.settings import DetectorSettings, settle
+from uavpipe.settings.config import FORMAT_VERSION, VERSION_KEY
 from uavpipe.settings.training import TrainSettings
 from uavpipe.settings.tuning import TuneSettings
 from uavpipe.storage import claiming, drafting
@@ -145,7 +146,8 @@ def _best(trials: Sequence[Trial]) -> int | None:
 
 
 def _config(given: dict[str, Any], number: int, trial: Trial) -> str:
-    options = {name: value for name, value in (given | trial.child.values).items() if value is not None}
+    options = {VERSION_KEY: FORMAT_VERSION} | given | trial.child.values
+    options = {name: value for name, value in options.items() if value is not None}
     return (
         f"# Trial {number + 1} of `uavpipe tune`, with fitness {trial.fitness:.4f}.\n"
         "#   uavpipe train DATA.yaml --config best.yaml --out DIR\n" + yaml.safe_dump(options, sort_keys=False)

@@ -1,21 +1,18 @@
 """Every option, defined once. Each field is a flag, a key of the YAML config and a keyword of the Python API."""
 
 import difflib
-import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from uavpipe.errors import InputError
+from uavpipe.settings.config import read_config
 
 DEFAULT_MODEL = "yolov5s-spd-ca-nwd"
 TYPICAL_FRUIT_MM = 30.0  # Camellia oleifera runs from 15 to 45
 SMALLEST_FRUIT_PX = 6.0  # below this a fruit cannot be told from a speck
-MAX_CONFIG_KB = 256
-MODEL_ENDINGS = (".safetensors", ".pt", ".onnx", ".xml", "_openvino_model", "_openvino_model/")  # of a model's path
 RIVALS = {"scale": "fruit_px", "fruit_px": "scale", "workers": "scheduler", "scheduler": "workers"}
 RIVALS |= {"precision": "sample", "sample": "precision"}
 
@@ -140,26 +137,6 @@ class DetectSettings(DetectorSettings):
     pictures: bool = Field(False, description="Also write each photo with its boxes drawn, into pictures/.")
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a key that is given twice, where PyYAML would let the last one win."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-class _TextLoader(_Loader):
-    """Leaves values as typed, like flags. To YAML, a folder named 2026.10 is 2026.1, and 010 is 8."""
-
-
-for _tag in ("bool", "int", "float", "timestamp"):
-    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-
-
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -168,7 +145,7 @@ def settle(kind: type[Options], config: str | Path | None, options: Mapping[str,
     """Settings from the defaults, then the config file, then the options that are not None."""
     given = {name: value for name, value in options.items() if value is not None}
     given |= {name: str(given[name]) for name in ("model", "teacher") if isinstance(given.get(name), Path)}
-    stored = _read_config(Path(config), kind) if config else {}
+    stored = read_config(Path(config), kind) if config else {}
     stored = {name: value for name, value in stored.items() if RIVALS.get(name) not in given}
     try:
         return kind.model_validate(stored | given)
@@ -186,40 +163,3 @@ def settle(kind: type[Options], config: str | Path | None, options: Mapping[str,
         remedy = f"did you mean {close[0]}?" if close else f"the options are {', '.join(kind.model_fields)}"
         raise InputError(f"{place} is not an option; {remedy}")
     raise InputError(f"{place} cannot be {problem['input']!r:.80}: {cause[0].lower()}{cause[1:]}")
-
-
-def _read_config(path: Path, kind: type[BaseModel]) -> dict[str, Any]:
-    """Keys may be spelled like flags, in any letter case. Relative paths start from the config's folder."""
-    values: dict[str, Any] = {}
-    for key, value in read_yaml(path, _TextLoader).items():
-        name = str(key).lower().lstrip("-").replace("-", "_")
-        if name in values:
-            raise InputError(f"{path}: {name} is given twice; keep one")
-        if isinstance(value, list | dict):
-            raise InputError(f"{path}: {name} holds a list or a section; give one `option: value` a line")
-        annotation = kind.model_fields[name].annotation if name in kind.model_fields else None
-        is_path = Path in (annotation, *typing.get_args(annotation)) or str(value).lower().endswith(MODEL_ENDINGS)
-        if value is not None:
-            values[name] = str(path.parent / Path(str(value)).expanduser()) if is_path else value
-    return values
-
-
-def read_yaml(path: Path, loader: type[_Loader] = _Loader) -> dict[Any, Any]:
-    """The `key: value` pairs of a user's YAML file."""
-    try:
-        if path.stat().st_size > MAX_CONFIG_KB * 1024:
-            raise InputError(f"{path}: larger than {MAX_CONFIG_KB} kB; check that this is the YAML file you meant")
-        data = path.read_bytes()
-        content = yaml.load(data, loader)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; check the path") from None
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "retype its non-breaking spaces" if "\N{NO-BREAK SPACE}".encode() in data else "mend it"
-        raise InputError(f"{path}{line}: not valid YAML ({error.problem}); {hint}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path}: not valid YAML ({cause}); mend it and save as UTF-8") from None
-    if not isinstance(content, dict | None):
-        raise InputError(f"{path}: no `key: value` lines found; write one a line, with a space after the colon")
-    return content or {}

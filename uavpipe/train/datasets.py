@@ -8,7 +8,7 @@ from typing import Any
 from uavpipe.errors import InputError
 from uavpipe.flight.folder import find_photos
 from uavpipe.labels import MAX_CLASSES
-from uavpipe.settings import read_yaml
+from uavpipe.settings.config import read_yaml
 from uavpipe.train.examples import Example, Split
 from uavpipe.train.findings import Findings
 from uavpipe.train.formats.labelling import read_examples

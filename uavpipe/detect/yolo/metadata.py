@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError,
 from uavpipe.detect.yolo.checkpoint import AS_ONNX, reading_checkpoint
 from uavpipe.detect.yolo.graph import EXPORT_AGAIN, read_graph
 from uavpipe.errors import InputError
-from uavpipe.settings import read_yaml
+from uavpipe.settings.config import read_yaml
 from uavpipe.weights import CARD_KEY
 
 SIDECAR = "metadata.yaml"
