@@ -50,6 +50,15 @@ class MotText:
     first_class: int  # the file's number for class 0
     notes: list[str]
 
+    def classes(self) -> tuple[str, ...]:
+        """Names for `class_id`, which the file does not hold."""
+        count = int(self.sightings.boxes.class_id.max(initial=0)) + 1
+        return ("fruit",) if count == 1 else tuple(f"class {self.first_class + index}" for index in range(count))
+
+    def from_one(self) -> Sightings:
+        """With the video's frame numbers. A file with a frame 0 counts from there."""
+        return Sightings(self.sightings.frame + int(0 in self.sightings.frame), self.sightings.boxes)
+
 
 def write_mot(path: Path, sightings: Sightings, ids: Ints | None = None, first_class: int = 1) -> None:
     """Ten columns, by frame and id. The eighth is the class, as in a gt.txt. Without `ids`, each is -1."""
@@ -80,7 +89,7 @@ def read_mot(path: Path) -> MotText:
     if not scores.any() or ((scores < 0) | (scores > 1)).any():
         scores[:] = 1
     classes = _classes(table)
-    first_class = int(classes.min(initial=1))
+    first_class = int(classes.min()) if len(np.unique(classes)) == 1 else int(classes.min(initial=1))
     corners = table[:, [LEFT, TOP]]
     boxes = Boxes.of(np.hstack([corners, corners + table[:, [WIDTH, HEIGHT]]]), scores, classes - first_class)
     frame, ids, lines = table[:, [FRAME, ID, -1]].T.clip(UNCOUNTED, 2**53).astype(np.int64)
