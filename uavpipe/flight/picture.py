@@ -112,14 +112,14 @@ def tiff_dataset(data: bytes) -> Iterator[Any]:
     import rasterio
 
     with rasterio.MemoryFile(data) as memory:
-        with _without_warnings():
+        with without_warnings():
             dataset = memory.open(driver="GTiff")
         with dataset:
             yield dataset
 
 
 @contextmanager
-def _without_warnings() -> Iterator[None]:
+def without_warnings() -> Iterator[None]:
     """Libraries warn of odd tags and of photos that are not maps. The filters are global, hence the lock."""
     with _warning_filters, warnings.catch_warnings(action="ignore", category=UserWarning):
         yield
@@ -166,7 +166,7 @@ def _open_jpeg(data: bytes) -> Picture:
 
 
 def _open_png(data: bytes) -> Picture:
-    with _without_warnings():
+    with without_warnings():
         image = PngImageFile(io.BytesIO(data))
         image.verify()
     bands = 3 if image.mode in ("RGB", "RGBA", "P") else 1
