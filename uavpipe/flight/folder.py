@@ -10,7 +10,7 @@ import xxhash
 
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight import pose_tags, twins, vendors
-from uavpipe.flight.files import Listing, list_flight
+from uavpipe.flight.files import Listing, list_flight, without_copies
 from uavpipe.flight.lens_tags import read_lens
 from uavpipe.flight.photo import QUARTER_TURNS, Photo, Skipped
 from uavpipe.flight.picture import Picture, open_picture
@@ -18,6 +18,19 @@ from uavpipe.flight.rtk import with_marks
 from uavpipe.flight.tags import Tags
 
 EXPOSURES_S = (1e-6, 60.0)
+
+
+@dataclass(frozen=True)
+class VideoFile:
+    """What run.json says of a video."""
+
+    name: str
+    digest: str
+    recording: str  # the name of the first file, where the camera split one recording into several
+    frames_before: int  # in those earlier files
+    frames: int
+    seconds: float
+    keyframes: int
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,7 @@ class Flight:
     duplicates: dict[str, str]  # the name of an identical copy, to the name that was kept
     ignored: list[str]  # picture files left out on purpose: previews, and twins of a photo that was kept
     notes: list[str] = field(default_factory=list)  # one line each, on MRK files that were or were not used
+    videos: list[VideoFile] = field(default_factory=list)  # in the order filmed, if the photos are keyframes
 
 
 def find_photos(folder: Path) -> list[Path]:
@@ -68,9 +82,13 @@ def read_photo(path: Path, name: str, *, skim: bool = False) -> Photo:
 
 def read_flight(folder: Path, map: Callable[..., Iterable[Any]] = map, *, skim: bool = False) -> Flight:
     """Read a folder and those below it, or one photo. Raises InputError if no photo can be used."""
-    listing = list_flight(folder)
+    return read_listed(folder, list_flight(folder), map, skim=skim)
+
+
+def read_listed(folder: Path, listing: Listing, map: Callable[..., Iterable[Any]], *, skim: bool = False) -> Flight:
+    """`read_flight`, for a listing that has photos."""
     read = list(map(partial(_read_or_skip, skim=skim), [(path, listing.name(path)) for path in listing.photos]))
-    readable, duplicates = _without_copies([item for item in read if isinstance(item, Photo)])
+    readable, duplicates = without_copies([item for item in read if isinstance(item, Photo)])
     colour = [photo for photo in readable if photo.kind == "colour"]
     others = [photo for photo in readable if photo.kind != "colour"]
 
@@ -103,15 +121,6 @@ def _kind(picture: Picture, tags: Tags) -> Literal["colour", "thermal", "single-
     if picture.upright_size in vendors.THERMAL_SIZES and vendors.THERMAL_CAMERAS.search(f"{tags.make} {tags.model}"):
         return "thermal"
     return "single-band" if picture.bands == 1 else "colour"
-
-
-def _without_copies(photos: list[Photo]) -> tuple[list[Photo], dict[str, str]]:
-    """Copying lengthens a name or moves it deeper, so the plainest name is kept."""
-    kept: dict[str, str] = {}
-    for photo in sorted(photos, key=lambda photo: (photo.name.count("/"), len(photo.name), photo.name)):
-        kept.setdefault(photo.digest, photo.name)
-    duplicates = {photo.name: kept[photo.digest] for photo in photos if kept[photo.digest] != photo.name}
-    return [photo for photo in photos if photo.name not in duplicates], duplicates
 
 
 def _unread(listing: Listing) -> list[Skipped]:

@@ -15,6 +15,16 @@ BATTERY_GAP_S = 90.0  # landing, changing the battery and climbing again take lo
 
 
 @dataclass(frozen=True)
+class Filmed:
+    """Where a keyframe is from."""
+
+    recording: str  # the name of its first file, where the camera split it into several
+    time_s: float  # from the start of the recording
+    video: str  # the file's path below the flight folder
+    number: int  # of the frame in that file, from 1
+
+
+@dataclass(frozen=True)
 class Photo:
     """Size, lens and attitude all describe the upright picture. What the tags do not give is None."""
 
@@ -36,6 +46,8 @@ class Photo:
     orientation: int = 1  # EXIF's: how the stored picture, which other programs solve, lies to the upright one
     exposure_s: float | None = None
     speed_m_s: float | None = None  # of the aircraft
+    filmed: Filmed | None = None  # for a keyframe of a video, whose `path` is in the cache
+    lens_is_guess: bool = False  # a usual wide lens, for a video that does not give its focal length
     rounding_deg: float = 0.0  # the step that a video's positions were rounded to, if it matters: 0.0001 is 11 m
 
 

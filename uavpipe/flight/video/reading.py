@@ -21,6 +21,7 @@ from uavpipe.errors import PhotoError
 MAX_PIXELS = 36_000_000  # 8K. A decoder holds up to 16 frames, which is then 1.7 GB at 10 bits
 # FFmpeg goes by a file's content, and a playlist named .mp4 would have it open other files and addresses.
 OPTIONS = {"format_whitelist": "mov,matroska", "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+TRUE_COLOUR = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT  # or else colours are up to 2 levels dark
 TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 NOT_A_VIDEO = "it is not an MP4 or MOV video, or was cut off before its index; copy it from the card again"
 
@@ -68,13 +69,13 @@ class Frame:
 
     def rgb(self, scale: float = 1.0) -> NDArray[np.uint8]:
         """Upright, height by width by 3, each side `scale` times the video's, rounded."""
-        return self._converted("rgb24", scale)
+        return self._converted("rgb24", scale, TRUE_COLOUR)
 
     def grey(self, scale: float = 1.0) -> NDArray[np.uint8]:
         """Like `rgb`, and several times quicker."""
         return self._converted("gray", scale)
 
-    def _converted(self, layout: str, scale: float) -> NDArray[np.uint8]:
+    def _converted(self, layout: str, scale: float, flags: int = 0) -> NDArray[np.uint8]:
         turns = self.video.quarter_turns
         size = [max(1, round(side * scale)) for side in (self.video.width, self.video.height)]
         width, height = size[::-1] if turns % 2 else size
@@ -84,7 +85,7 @@ class Frame:
             height=height,
             src_color_range=self.decoded.color_range,
             dst_color_range="JPEG",
-            interpolation=Interpolation.AREA if scale < 1 else Interpolation.BILINEAR,
+            interpolation=(Interpolation.AREA if scale < 1 else Interpolation.BILINEAR) | flags,
             threads=1,
         )
         return np.ascontiguousarray(cv2.rotate(pixels, TURNS[turns]) if turns else pixels, np.uint8)
@@ -136,12 +137,18 @@ def open_video(path: Path) -> Video:
 
 
 def read_frames(
-    video: Video, start_s: float = 0.0, end_s: float = np.inf, *, referenced_only: bool = False, threads: int = 1
+    video: Video,
+    start_s: float = 0.0,
+    end_s: float = np.inf,
+    *,
+    referenced_only: bool = False,
+    threads: int = 1,
+    damage_s: list[float] | None = None,
 ) -> Iterator[Frame]:
     """The frames with `start_s <= time_s < end_s`, in order. Raises PhotoError if the file can no longer be opened.
 
-    A damaged frame is left out, with those after it up to the next entry, which are built on it.
-    `referenced_only` also leaves out, undecoded, the frames that no other is built on.
+    A damaged frame is left out, with those after it up to the next entry, which are built on it. Its time
+    is added to `damage_s`. `referenced_only` also leaves out, undecoded, the frames that no other is built on.
     """
     times_s = video.times_s
     first, stop = np.searchsorted(times_s, [start_s, end_s])
@@ -155,6 +162,10 @@ def read_frames(
             with suppress(av.FFmpegError):
                 container.seek(int(video.entries[entry - 1]), stream=stream)
         for decoded in _sound_frames(container, stream, int(video.entries[entry])):
+            if isinstance(decoded, int):
+                if damage_s is not None and video.stamps[first] <= decoded <= video.stamps[stop - 1]:
+                    damage_s.append(float(decoded - video.stamps[0]) * video.tick_s)
+                continue
             index = int(np.searchsorted(video.stamps, decoded.pts or 0))
             if first <= index < stop and video.stamps[index] == decoded.pts:
                 first = index + 1
@@ -207,7 +218,8 @@ def _decoded(stream: av.VideoStream, packet: av.Packet | None) -> list[av.VideoF
         return None
 
 
-def _sound_frames(container: InputContainer, stream: av.VideoStream, entry: int) -> Iterator[av.VideoFrame]:
+def _sound_frames(container: InputContainer, stream: av.VideoStream, entry: int) -> Iterator[av.VideoFrame | int]:
+    """In place of damaged frames, the stamp of the packet at which that showed."""
     is_sound = False
     for packet in _packets(container, stream):
         is_sound |= packet.is_keyframe and (packet.pts or 0) >= entry
@@ -216,6 +228,7 @@ def _sound_frames(container: InputContainer, stream: av.VideoStream, entry: int)
             if frames is None or any(frame.is_corrupt for frame in frames):
                 is_sound = False
                 stream.codec_context.flush_buffers()
+                yield packet.pts or 0
             else:
                 yield from frames
     yield from (frame for frame in _decoded(stream, None) or [] if not frame.is_corrupt)
