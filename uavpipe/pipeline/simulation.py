@@ -1,5 +1,6 @@
 """`uavpipe simulate`."""
 
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -29,15 +30,16 @@ class Simulation(Outcome):
 def simulate_flight(out: str | Path, *, config: str | Path | None = None, **options: Any) -> Simulation:
     """Render a flight into a new folder. Options are those of Scene."""
     scene = settle(Scene, config, options)
-    in_half_the_memory = MEMORY_LIMIT // 2 // (BYTES_A_PIXEL * scene.width_px**2 * 3 // 4)
+    in_half_the_memory = MEMORY_LIMIT // 2 // (BYTES_A_PIXEL * math.prod(scene.size_px))
     threads = max(min(CPU_COUNT, MOST_THREADS, in_half_the_memory), 1)
     truth = flight.simulate_flight(Path(out), scene, partial(_on_threads, threads))
+    picture, folder = ("frame", "video") if scene.filmed else ("photo", "photos")
     return Simulation(
-        headline=f"Rendered {counted(len(truth.cameras), 'photo')} of {counted(len(truth.trees), 'tree')}. "
+        headline=f"Rendered {counted(len(truth.cameras), picture)} of {counted(len(truth.trees), 'tree')}. "
         f"They show {truth.trees.fruit_seen.sum():,} of {truth.trees.fruit_total.sum():,} fruit.",
         skipped=[],
         notes=[],
-        files=f"The photos are in {Path(out) / 'photos'}, and the true counts in {Path(out) / 'truth' / 'trees.csv'}.",
+        files=f"The {picture}s are in {Path(out, folder)}, and the true counts in {Path(out, 'truth', 'trees.csv')}.",
         truth=truth,
     )
 

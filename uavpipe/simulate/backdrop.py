@@ -32,10 +32,10 @@ class Backdrop:
 def backdrop_below(orchard: Orchard, camera: Camera, trees: Parts) -> Backdrop:
     """For a camera that looks down on a plane, so that one scale serves the whole picture."""
     width, height = camera.lens.width, camera.lens.height
-    _, ground_m = _ground_points(orchard, camera, COARSE_PX)
+    _, ground_m = ground_points(orchard, camera, COARSE_PX)
     range_m = np.linalg.norm(ground_m - camera.position_m, axis=2)
     pixel_m = float(np.median(range_m)) / camera.lens.focal_px
-    east_m, north_m, far_m = (_enlarged(p, camera, COARSE_PX) for p in (ground_m[..., 0], ground_m[..., 1], range_m))
+    east_m, north_m, far_m = (enlarged(p, camera, COARSE_PX) for p in (ground_m[..., 0], ground_m[..., 1], range_m))
 
     def light_left(points_m: Floats, blur_m: float) -> Plane:
         cell_px = max(blur_m / pixel_m / 1.5, 1)
@@ -52,9 +52,9 @@ def backdrop_below(orchard: Orchard, camera: Camera, trees: Parts) -> Backdrop:
 
 def backdrop_in_depth(orchard: Orchard, camera: Camera, trees: Parts) -> Backdrop:
     """For any ground and any direction. It takes longer, since scale and shade are found for each pixel."""
-    rays, ground_m = _ground_points(orchard, camera, FINE_PX)
+    rays, ground_m = ground_points(orchard, camera, FINE_PX)
     range_m = np.linalg.norm(ground_m - camera.position_m, axis=2)
-    east_m, north_m, far_m = (_enlarged(p, camera, FINE_PX) for p in (ground_m[..., 0], ground_m[..., 1], range_m))
+    east_m, north_m, far_m = (enlarged(p, camera, FINE_PX) for p in (ground_m[..., 0], ground_m[..., 1], range_m))
 
     def light_left(towards: Floats, blur_m: float) -> Plane:
         """From a map of the leaves as the light sees them."""
@@ -66,11 +66,11 @@ def backdrop_in_depth(orchard: Orchard, camera: Camera, trees: Parts) -> Backdro
         first = cells.min(axis=0) - 8  # room for the blur
         layers = np.zeros((cells.max(axis=0) - first + 8)[::-1], np.float32)
         np.add.at(layers, tuple((cells - first).T[::-1]), trees.area_m2 / cell_m**2)
-        x, y = (_enlarged(spots_m[..., k] / cell_m - first[k] - 0.5, camera, FINE_PX) for k in (0, 1))
+        x, y = (enlarged(spots_m[..., k] / cell_m - first[k] - 0.5, camera, FINE_PX) for k in (0, 1))
         return np.asarray(cv2.remap(_let_through(layers), x, y, cv2.INTER_LINEAR, borderValue=1), np.float32)
 
     shade = soil_in_depth(east_m, north_m, far_m / np.float32(camera.lens.focal_px), orchard.look)
-    air = np.array([_enlarged(plane, camera, FINE_PX) for plane in _air(rays)]) if range_m.max() > 20 else None
+    air = np.array([enlarged(plane, camera, FINE_PX) for plane in _air(rays)]) if range_m.max() > 20 else None
     return Backdrop(far_m, shade, light_left(orchard.look.towards_sun, SUN_BLUR_M), light_left(UP, SKY_BLUR_M), air)
 
 
@@ -91,7 +91,7 @@ def _let_through(leaf_layers: Floats | Plane) -> Plane:
     return np.asarray(np.exp(-0.8 * cv2.GaussianBlur(leaf_layers, (0, 0), 1.5)), np.float32)
 
 
-def _ground_points(orchard: Orchard, camera: Camera, cell_px: int) -> tuple[Floats, Floats]:
+def ground_points(orchard: Orchard, camera: Camera, cell_px: int) -> tuple[Floats, Floats]:
     """Rays, and where they meet the ground, on a grid that starts one cell outside the picture."""
     xs, ys = ((np.arange(-1, n // cell_px + 2) + 0.5) * cell_px for n in (camera.lens.width, camera.lens.height))
     rays = camera.pixel_to_ray(np.stack(np.meshgrid(xs, ys), axis=2).reshape(-1, 2))
@@ -99,6 +99,6 @@ def _ground_points(orchard: Orchard, camera: Camera, cell_px: int) -> tuple[Floa
     return rays.reshape(len(ys), len(xs), 3), ground_m.reshape(len(ys), len(xs), 3)
 
 
-def _enlarged(coarse: Floats, camera: Camera, cell_px: int) -> Plane:
+def enlarged(coarse: Floats, camera: Camera, cell_px: int) -> Plane:
     fine = cv2.resize(coarse.astype(np.float32), None, fx=cell_px, fy=cell_px)
     return np.asarray(fine[cell_px : cell_px + camera.lens.height, cell_px : cell_px + camera.lens.width], np.float32)

@@ -13,6 +13,7 @@ from PIL import Image
 from uavpipe.flight.camera import Camera
 from uavpipe.labels import write_labels
 from uavpipe.simulate.detector import detect
+from uavpipe.simulate.film import film_row
 from uavpipe.simulate.folder import new_folder
 from uavpipe.simulate.orchard import Orchard
 from uavpipe.simulate.render import render
@@ -39,10 +40,12 @@ class Shot:
 
 
 def simulate_flight(out: Path, scene: Scene, map: Callable[..., Iterable[Any]] = map) -> Truth:
-    """Write `photos/`, `trees.geojson`, `harvest.csv` and `truth/` into `out`, which must be absent or empty."""
+    """Write `photos/` or `video/`, `trees.geojson`, `harvest.csv` and `truth/` into `out`, absent or empty so far."""
     orchard = Orchard(scene)
     if scene.sample:
         orchard = replace(orchard, sample=read_sample(scene.sample, orchard))
+    if scene.filmed:
+        return film_row(out, orchard, map)
     rng = np.random.default_rng(scene.seed)
     cameras = fly(orchard, rng)
     tags = record(orchard, cameras, rng)

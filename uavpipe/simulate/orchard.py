@@ -77,7 +77,7 @@ class Orchard:
         scene = self.scene
         if self.sample:
             return [tree.plot for tree in self.sample]
-        if scene.pattern == "line":
+        if scene.pattern == "line" or scene.filmed:
             return [plot for plot in self.planted if plot[0] == scene.rows // 2]
         if scene.pattern == "closeups":
             off_middle = np.subtract(self.planted, (scene.rows // 2, scene.trees_per_row // 2))
@@ -125,10 +125,10 @@ class Orchard:
         reach_m = 0.75 * max(self.scene.spacing_m, self.scene.plot_length_m) + 0.5 + self.scene.riser_m
         return list(compress(plots, _in_view(camera, middles_m, reach_m) & self._in_reach(camera, middles_m)))
 
-    def parts_near(self, camera: Camera, gust: int = 0) -> tuple[list[Parts], list[Parts]]:
+    def parts_near(self, camera: Camera, gust: float = 0) -> tuple[list[Parts], list[Parts]]:
         """The trees that the camera may see, or see the shadow of, and the ground cover that it may see.
 
-        Each `gust` bends the branches its own way.
+        Each whole `gust` bends the branches its own way, and they move smoothly from one to the next.
         """
         crowns_m = np.array([self.ground_m(*plot) for plot in self.planted]) + 0.7 * TYPICAL_HEIGHT_M * UP
         reach_m = CROWN_RADIUS_M[1] + 0.6 + self.scene.riser_m / 2
@@ -174,14 +174,19 @@ def _first_id(orchard: Orchard, plot: Plot) -> int:
     return (plot[0] * orchard.scene.trees_per_row + plot[1] + 1) * IDS_PER_TREE
 
 
-def _swayed(orchard: Orchard, plot: Plot, gust: int) -> Parts:
+def _swayed(orchard: Orchard, plot: Plot, gust: float) -> Parts:
     parts = tree_parts(orchard, plot)
     if not orchard.scene.wind_m:
         return parts
     lobe, freedom = _branches(orchard, plot)
-    rng = np.random.default_rng([orchard.scene.seed, *plot, 5, gust])
-    sway = np.sqrt(GUST_SHARE) * rng.normal(size=3) + np.sqrt(1 - GUST_SHARE) * rng.normal(size=(LOBES, 3))
+    phase = gust % 1 * np.pi / 2
+    sway = np.cos(phase) * _sway(orchard, plot, int(gust)) + np.sin(phase) * _sway(orchard, plot, int(gust) + 1)
     return replace(parts, centre_m=parts.centre_m + orchard.scene.wind_m * SWAY * sway[lobe] * freedom[:, None])
+
+
+def _sway(orchard: Orchard, plot: Plot, gust: int) -> Floats:
+    rng = np.random.default_rng([orchard.scene.seed, *plot, 5, gust])
+    return np.asarray(np.sqrt(GUST_SHARE) * rng.normal(size=3) + np.sqrt(1 - GUST_SHARE) * rng.normal(size=(LOBES, 3)))
 
 
 @lru_cache(maxsize=32)

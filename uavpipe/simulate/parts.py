@@ -53,6 +53,10 @@ class Parts:
         return cls(centre_m, along_m, across, sprite, shades, shades * (1.4, 1.3, 1.15), lit, lit, 0 * sprite)
 
     @classmethod
+    def none(cls) -> Parts:
+        return cls.of(Shape.LEAF, np.random.default_rng(0), np.empty((0, 3)), np.empty((0, 3)), 0, 0)
+
+    @classmethod
     def join(cls, groups: Sequence[Parts]) -> Parts:
         return cls(*(np.concatenate([getattr(group, field.name) for group in groups]) for field in fields(cls)))
 

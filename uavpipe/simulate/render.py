@@ -1,13 +1,13 @@
 """One photo of the orchard: light on each pixel's part or soil, then a camera's blur and noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from uavpipe.flight.camera import Camera, Floats
-from uavpipe.simulate.backdrop import COARSE_PX, backdrop_below, backdrop_in_depth, haze
+from uavpipe.simulate.backdrop import COARSE_PX, Backdrop, backdrop_below, backdrop_in_depth, haze
 from uavpipe.simulate.ground import Plane
 from uavpipe.simulate.look import Look
 from uavpipe.simulate.orchard import Orchard
@@ -23,6 +23,8 @@ SHADE_EXPOSURE = ((-40, 25), (1.0, 4.0))  # gain by pitch in degrees: from below
 BLUR_PX = 0.85
 NOISE_LEVELS = 2.2  # deviation, of 255
 
+Pixels = NDArray[np.uint8]
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:
@@ -31,13 +33,12 @@ class Picture:
     foliage_xy: Floats  # N by 2: the middles of the leaves in view
 
 
-def render(orchard: Orchard, camera: Camera, rng: np.random.Generator, gust: int = 0) -> Picture:
+def render(orchard: Orchard, camera: Camera, rng: np.random.Generator, gust: float = 0) -> Picture:
     """`rng` gives only the sensor's noise, and `gust` the state of the wind."""
     trees, cover = orchard.parts_near(camera, gust)
-    nothing = Parts.of(Shape.LEAF, rng, np.empty((0, 3)), np.empty((0, 3)), 0, 0)
-    raster = rasterise(Parts.join([nothing, *trees, *cover]), camera)
+    raster = rasterise(Parts.join([Parts.none(), *trees, *cover]), camera)
     in_depth = orchard.scene.riser_m > 0 or orchard.scene.pattern == "closeups"
-    backdrop = (backdrop_in_depth if in_depth else backdrop_below)(orchard, camera, Parts.join([nothing, *trees]))
+    backdrop = (backdrop_in_depth if in_depth else backdrop_below)(orchard, camera, Parts.join([Parts.none(), *trees]))
     part_range_m = np.append(raster.range_m, 0).astype(np.float32)[raster.index]
     if orchard.scene.riser_m:
         raster.index[part_range_m > backdrop.range_m + BEHIND_GROUND_M] = -1
@@ -48,32 +49,50 @@ def render(orchard: Orchard, camera: Camera, rng: np.random.Generator, gust: int
     depth_m = np.where(raster.index < 0, backdrop.range_m, part_range_m)
     sampled_m = depth_m[::COARSE_PX, ::COARSE_PX]
     subject_m = float(np.quantile(sampled_m, 0.15) if in_depth else np.median(sampled_m))
-    _add_contact_shadows(sun, sky, depth_m, subject_m, camera, orchard.look)
+    add_contact_shadows(sun, sky, depth_m, camera.lens.focal_px / subject_m, camera, orchard.look)
 
     exposure = float(np.interp(camera.attitude.pitch_deg, *SHADE_EXPOSURE)) if in_depth else 1
-    table = _shading_table(raster, camera, orchard.look)
+    image = lit_image(orchard, camera, raster, replace(backdrop, range_m=depth_m, sun=sun, sky=sky), exposure)
+    return developed(image, raster, sensor_grain(raster.index.shape, rng))
+
+
+def lit_image(orchard: Orchard, camera: Camera, raster: Raster, backdrop: Backdrop, exposure: float = 1) -> Pixels:
+    """The parts and the soil as a perfect camera would show them. The backdrop's light and range hold for both."""
+    table, sun, sky = shading_table(raster, camera, orchard.look), backdrop.sun, backdrop.sky
     image = np.empty((*raster.index.shape, 3), np.uint8)
     for top in range(0, len(image), BAND_ROWS):
         band = slice(top, top + BAND_ROWS)
         light = _soil_light(backdrop.soil[band], sun[band], sky[band], orchard)
         ys, xs = np.nonzero(raster.index[band] >= 0)
         columns = table.take(raster.index[band][ys, xs], axis=1)
-        light[:, ys, xs] = _part_light(columns, xs, ys + top, sun[band][ys, xs], sky[band][ys, xs])
+        light[:, ys, xs] = part_light(columns, xs, ys + top, sun[band][ys, xs], sky[band][ys, xs])
         light *= exposure
         if backdrop.air is not None:
-            light += haze(depth_m[band]) * (backdrop.air[:, band] - light)
-        # Bright parts roll off, as in a camera's tone curve, and the square root is its gamma.
-        image[band] = cv2.merge(list(np.minimum(255 * np.sqrt(1.2 * light / (1 + 0.5 * light)), 255).astype(np.uint8)))
-    noise = rng.standard_normal(raster.index.shape, np.float32) * NOISE_LEVELS
-    grain = cv2.merge([np.rint(noise).astype(np.int8)] * 3)
+            light += haze(backdrop.range_m[band]) * (backdrop.air[:, band] - light)
+        image[band] = cv2.merge(list(toned(light)))
+    return image
+
+
+def toned(light: Plane) -> Pixels:
+    """Bright parts roll off, as in a camera's tone curve, and the square root is its gamma."""
+    return np.asarray(np.minimum(255 * np.sqrt(1.2 * light / (1 + 0.5 * light)), 255), np.uint8)
+
+
+def sensor_grain(shape: tuple[int, ...], rng: np.random.Generator) -> NDArray[np.int8]:
+    """H by W by 3."""
+    noise = rng.standard_normal(shape, np.float32) * NOISE_LEVELS
+    return np.asarray(cv2.merge([np.rint(noise).astype(np.int8)] * 3), np.int8)
+
+
+def developed(image: Pixels, raster: Raster, grain: NDArray[np.int8]) -> Picture:
+    """With a camera's blur and noise, and with what it shows."""
     photo = cv2.add(cv2.GaussianBlur(image, (0, 0), BLUR_PX), grain, dtype=cv2.CV_8U)
     foliage_xy = raster.centre_xy[raster.parts.shape == Shape.LEAF]
     return Picture(np.asarray(photo, np.uint8), visible_fruit(raster), foliage_xy)
 
 
-def _add_contact_shadows(sun: Plane, sky: Plane, depth_m: Plane, subject_m: float, camera: Camera, look: Look) -> None:
+def add_contact_shadows(sun: Plane, sky: Plane, depth_m: Plane, px_per_m: float, camera: Camera, look: Look) -> None:
     """Darken what lies just behind its neighbours in the picture, above all on the side away from the sun."""
-    px_per_m = camera.lens.focal_px / subject_m
     window = 2 * round(0.02 * px_per_m) + 1
     behind_m = depth_m - cv2.blur(depth_m, (window, window))
     # Ground seen past the edge of a crown is far behind it, and gets no dark rim.
@@ -99,8 +118,8 @@ def _soil_light(shade: Plane, sun: Plane, sky: Plane, orchard: Orchard) -> Plane
     return np.asarray(colour * SUN_TINT[:, None, None] * direct + colour * SKY_TINT[:, None, None] * diffuse)
 
 
-def _shading_table(raster: Raster, camera: Camera, look: Look) -> Plane:
-    """All that a pixel needs to know of its part, one column a part, in the order that `_part_light` unpacks."""
+def shading_table(raster: Raster, camera: Camera, look: Look) -> Plane:
+    """All that a pixel needs to know of its part, one column a part, in the order that `part_light` unpacks."""
     parts = raster.parts
     along, across = unit(parts.along_m), unit(parts.across_m)
     frame = np.stack([along, across, np.cross(along, across)])
@@ -121,7 +140,7 @@ def _shading_table(raster: Raster, camera: Camera, look: Look) -> Plane:
     return np.vstack(rows).astype(np.float32)
 
 
-def _part_light(columns: Plane, xs: NDArray[np.intp], ys: NDArray[np.intp], sun: Plane, sky: Plane) -> Plane:
+def part_light(columns: Plane, xs: NDArray[np.intp], ys: NDArray[np.intp], sun: Plane, sky: Plane) -> Plane:
     """3 by N: the light from N pixels, given each one's column of the shading table."""
     x, y, u_x, u_y, v_x, v_y, sprite, part_sun, part_sky, gloss = columns[:10]
     to_sun, halfway, up, colour, second_colour = columns[10:].reshape(5, 3, -1)

@@ -26,7 +26,7 @@ Waypoint = tuple[Floats, float, float]  # position, yaw and pitch
 
 def fly(orchard: Orchard, rng: np.random.Generator) -> list[Camera]:
     """The cameras in the order of the photos. The drone follows the terrain. Raises InputError past a limit."""
-    scene, lens = orchard.scene, _lens(orchard.scene)
+    scene, lens = orchard.scene, true_lens(orchard.scene)
     if scene.pattern == "closeups":
         waypoints = [stop for plot in orchard.flown for stop in circle(orchard, plot, rng)]
     else:
@@ -39,6 +39,13 @@ def fly(orchard: Orchard, rng: np.random.Generator) -> list[Camera]:
         Camera(lens, rng.normal(position_m, HOVER_M), Attitude(*rng.normal((yaw, pitch, 0), GIMBAL_WOBBLE_DEG)))
         for position_m, yaw, pitch in waypoints
     ]
+    check_views(orchard, cameras)
+    return cameras
+
+
+def check_views(orchard: Orchard, cameras: list[Camera]) -> None:
+    """Raises InputError if a picture would show more than fits in memory."""
+    scene = orchard.scene
     plots = max(len(orchard.plots_in_view(camera)) for camera in cameras[:: len(cameras) // 25 + 1])
     limit_m2 = round(MAX_VIEW_M2 * orchard.coarseness**2)
     if (widest_m2 := round(plots * scene.spacing_m * scene.plot_length_m)) > limit_m2:
@@ -46,10 +53,9 @@ def fly(orchard: Orchard, rng: np.random.Generator) -> list[Camera]:
             f"one photo would show {widest_m2:,} square metres of orchard, over the limit of {limit_m2:,}; "
             "fly lower, or choose a longer lens, fewer trees or --pattern high"
         )
-    return cameras
 
 
-def _lens(scene: Scene) -> Lens:
+def true_lens(scene: Scene) -> Lens:
     width, height = scene.size_px
     centre_xy = (width / 2 + CENTRE_OFFSET[0] * width, height / 2 + CENTRE_OFFSET[1] * width)
     return Lens(width, height, scene.focal_px, centre_xy, DISTORTION)

@@ -2,11 +2,13 @@
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+FILMS = ("film", "film-back")
+FILM_DEFAULTS = {"rows": 1, "width_px": 3840, "focal_mm": 24, "gps": "consumer"}  # a small drone's 4K, along one row
 
 
 class Scene(BaseModel):
@@ -15,12 +17,13 @@ class Scene(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     seed: int = Field(default=1, ge=0, lt=2**32, description="The same seed gives the same orchard and photos.")
-    pattern: Literal["stations", "grid", "oblique", "passes", "line", "closeups", "high"] = Field(
+    pattern: Literal["stations", "grid", "oblique", "passes", "line", "closeups", "high", "film", "film-back"] = Field(
         default="stations",
         description="stations: one downward photo a tree. grid: overlapping downward passes. oblique: a tilted photo "
         "from each side of a tree. passes: overlapping tilted passes on both sides of each row. line: one downward "
         "pass along the middle row. closeups: circling chosen trees by hand. high: a grid from too high to show "
-        "fruit, over many trees.",
+        "fruit, over many trees. film: a downward video along the middle row. film-back: the same, out and back. "
+        "Videos default to --rows 1 --width-px 3840 --focal-mm 24 --gps consumer.",
     )
     rows: int = Field(default=2, ge=1, le=30, description="Rows of trees.")
     trees_per_row: int = Field(default=4, ge=1, le=30, description="Trees in each row.")
@@ -35,7 +38,7 @@ class Scene(BaseModel):
     lon: float = Field(default=113.094, ge=-180, le=180, description="Longitude of the first plot, WGS 84.")
     lat: float = Field(default=27.436, ge=-80, le=80, description="Latitude of the first plot, WGS 84.")
     focal_mm: int = Field(default=35, ge=24, le=170, description="Focal length of the lens, as its 35 mm equivalent.")
-    width_px: int = Field(default=4000, ge=160, le=8000, description="Width of the photos, which are 4:3.")
+    width_px: int = Field(default=4000, ge=160, le=8000, description="Width of the photos (4:3) or the video (16:9).")
     jpeg_quality: int = Field(default=85, ge=30, le=100, description="JPEG quality of the photos.")
 
     overlap: float = Field(default=0.7, ge=0, le=0.95, description="Overlap along a pass, at the level of the fruit.")
@@ -47,6 +50,14 @@ class Scene(BaseModel):
         description="A table of tree ids and places, as `uavpipe plan` writes. Close-ups are of these trees, in one "
         "folder for each id, and harvest.csv has the same ids.",
     )
+
+    fps: float = Field(default=30, ge=1, le=120, description="Frames a second of a video.")
+    speed_m_s: float = Field(default=1, ge=0.1, le=15, description="Speed of the drone in a video.")
+    turn_s: float = Field(default=3, ge=0.5, le=30, description="Seconds between the two legs of film-back.")
+    tail_first: bool = Field(default=False, description="In film-back, fly back without turning round.")
+    codec: Literal["h264", "h265"] = Field(default="h264", description="How a video is compressed.")
+    srt_angles: bool = Field(default=False, description="Give the gimbal's angles in a video's .SRT.")
+    srt_decimals: int = Field(default=6, ge=3, le=9, description="Decimals of a degree in the .SRT. 4 is about 11 m.")
 
     riser_m: float = Field(default=0, ge=0, le=2, description="Put the rows on curved terraces, each this much higher.")
     in_row_m: float | None = Field(
@@ -73,13 +84,25 @@ class Scene(BaseModel):
     omit_attitude: bool = Field(default=False, description="Leave the gimbal's and aircraft's angles out of the tags.")
     rough_lens: bool = Field(default=False, description="Tag a focal length about 3% too long, and no distortion.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_film_defaults(cls, given: Any) -> Any:
+        return FILM_DEFAULTS | given if isinstance(given, dict) and given.get("pattern") in FILMS else given
+
+    @property
+    def filmed(self) -> bool:
+        return self.pattern in FILMS
+
     @property
     def size_px(self) -> tuple[int, int]:
+        if self.filmed:
+            return self.width_px // 2 * 2, self.width_px * 9 // 32 * 2
         return self.width_px, self.width_px * 3 // 4
 
     @property
     def focal_px(self) -> float:
-        return self.focal_mm / FULL_FRAME_DIAGONAL_MM * math.hypot(*self.size_px)
+        """A video is cut from the 4:3 sensor, whose diagonal the focal length still refers to."""
+        return self.focal_mm / FULL_FRAME_DIAGONAL_MM * math.hypot(self.width_px, self.width_px * 3 // 4)
 
     @property
     def plot_length_m(self) -> float:

@@ -1,6 +1,7 @@
 """How near a result comes to the truth of a rendered flight."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -60,8 +61,8 @@ def _traced(fruit: pd.DataFrame, boxes: pd.DataFrame, cameras: dict[str, Camera]
     counted = boxes[["photo", "x1", "y1", "x2", "y2", "fruit_id"]].merge(fruit[["fruit_id", "tree_id", *XYZ]].dropna())
     off_m = np.full((len(counted), 3), np.nan)
     for name, own in counted.groupby("photo"):
-        # The result names photos from the folder that was run, which may be the flight's or its `photos`.
-        true_xy = cameras[name.removeprefix("photos/")].world_to_pixel(true_m)
+        # The result names photos from the folder that was run, which may be the flight's, or its `photos` or `video`.
+        true_xy = cameras[re.sub("^(photos|video)/", "", name)].world_to_pixel(true_m)
         first_xy, last_xy = own[["x1", "y1"]].to_numpy(float), own[["x2", "y2"]].to_numpy(float)
         apart_px, nearest = KDTree(np.nan_to_num(true_xy, nan=-1e9)).query((first_xy + last_xy) / 2)
         on = apart_px < (last_xy - first_xy).max(axis=1)

@@ -49,7 +49,7 @@ def record(orchard: Orchard, cameras: list[Camera], rng: np.random.Generator) ->
     """Each photo's tags, with the errors of the scene's kind of GPS."""
     scene, errors = orchard.scene, ERRORS[orchard.scene.gps]
     focal_mm = round(scene.focal_mm * ROUGH_FOCAL) if scene.rough_lens else scene.focal_mm
-    biases = [_biases(scene, rng) for _ in range(scene.batteries)]
+    biases = [draw_biases(scene, rng) for _ in range(scene.batteries)]
     tags = []
     for number, camera in enumerate(cameras):
         battery = number * min(scene.batteries, len(cameras)) // len(cameras)
@@ -68,7 +68,7 @@ def record(orchard: Orchard, cameras: list[Camera], rng: np.random.Generator) ->
     return tags
 
 
-def _biases(scene: Scene, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
+def draw_biases(scene: Scene, rng: np.random.Generator) -> tuple[Floats, Floats, float]:
     """One battery's errors of position, of attitude and of absolute altitude."""
     errors = ERRORS[scene.gps]
     bias_m, bias_deg = rng.normal(0, errors.bias_m), rng.normal(0, errors.bias_deg)
