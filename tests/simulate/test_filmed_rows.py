@@ -39,7 +39,9 @@ def test_the_truth_follows_each_fruit_through_the_frames(film):
     scene, rows_of = read_record(folder)["scene"], dict(tracks.sightings.by_frame())
     reds = []
     for frame in read_frames(video):
-        boxes, ids = tracks.sightings.boxes[rows_of[frame.number]], tracks.ids[rows_of[frame.number]]
+        if (rows := rows_of.get(frame.number)) is None:  # between the trees
+            continue
+        boxes, ids = tracks.sightings.boxes[rows], tracks.ids[rows]
         true_m = positions_m(fruit.loc[ids], Frame(scene["lon"], scene["lat"]))
         assert np.median(np.abs(cameras[frame_name(frame.number)].world_to_pixel(true_m) - boxes.centre_xy)) < 1
         xs, ys = boxes.centre_xy.astype(int).T

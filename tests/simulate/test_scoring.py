@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from uavpipe.errors import InputError
 from uavpipe.simulate.flight import simulate_flight
 from uavpipe.simulate.scene import Scene
-from uavpipe.simulate.score import score_result
+from uavpipe.simulate.score import count_by_tree, score_result
 from uavpipe.simulate.truth import positions_m, read_cameras, read_truth
 from uavpipe.survey.frame import Frame
 
@@ -113,3 +113,12 @@ def test_an_empty_result_scores_nothing(flight):
 def test_a_folder_without_truth_is_refused(tmp_path):
     with pytest.raises(InputError, match="uavpipe simulate"):
         score_result(tmp_path, {})
+
+
+def test_each_tree_s_count_stands_beside_its_truth(flight):
+    layers = result(flight)
+    layers["trees"] = layers["trees"][layers["trees"].tree_id != FLOWN[1]]
+    counts = count_by_tree(flight, layers)
+    assert counts.index.tolist() == FLOWN
+    assert counts.fruit_count.tolist() == (counts.fruit_seen * [1, 0, 1]).tolist()
+    assert counts.fruit_seen.min() > 0

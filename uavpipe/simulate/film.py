@@ -29,7 +29,7 @@ TRACKS, DETECTIONS = "truth/tracks.txt", "detections.txt"
 BITS_A_PIXEL = 0.4  # 100 Mbit/s in 4K at 30 frames a second, as drones record
 KEYFRAME_S = 1.0
 PRESET = "superfast"  # the quickest that keeps CABAC and deblocking, so that decoding is not unduly cheap
-STRETCH_HEIGHTS = 1.5  # frames share a picture of the ground while the drone flies this many times `height_m`
+STRETCH_VIEWS = 1.04  # frames share a picture of the ground for this many widths of their view of the treetops
 GUSTS_PER_S = 2.0
 FRAMES_AT_ONCE = 8
 
@@ -80,7 +80,8 @@ def _frames(
     orchard: Orchard, cameras: list[Camera], map: Callable[..., Iterable[Any]]
 ) -> Iterator[tuple[Pixels, Shown]]:
     scene = orchard.scene
-    step = math.ceil(STRETCH_HEIGHTS * scene.height_m / scene.speed_m_s * scene.fps)
+    view_m = scene.height_m * scene.width_px / scene.focal_px
+    step = math.ceil(STRETCH_VIEWS * view_m / scene.speed_m_s * scene.fps)
     for first in range(0, len(cameras), step):
         rng, shots = (
             np.random.default_rng([scene.seed, 1 + first, 1]),

@@ -57,7 +57,7 @@ def prepare(orchard: Orchard, cameras: list[Camera], rng: np.random.Generator) -
     return Stretch(
         wide,
         lit_image(orchard, wide, rasterise(cover[flat], wide), backdrop),
-        replace(cover[stands], sun=backdrop.sun[ys, xs], sky=backdrop.sky[ys, xs]),
+        replace(cover[stands], sun=backdrop.sun[ys, xs].astype(float), sky=backdrop.sky[ys, xs].astype(float)),
         sensor_grain((lens.height + SPARE_GRAIN_PX, lens.width + SPARE_GRAIN_PX), rng),
     )
 

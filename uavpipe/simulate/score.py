@@ -27,6 +27,22 @@ def score_result(flight: Path, result: Path | Mapping[str, pd.DataFrame]) -> dic
 
     A score with nothing to measure is NaN.
     """
+    flown, seen = read_record(flight)["flown"], read_truth(flight).trees.set_index("tree_id").fruit_seen
+    trees, fruit, shown = _paired(flight, result)
+    return _tree_scores(trees, seen, flown) | _fruit_scores(
+        trees[trees.true_id.isin(flown)], fruit, shown[shown.tree_id.isin(flown)]
+    )
+
+
+def count_by_tree(flight: Path, result: Path | Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The flight's trees by their true `tree_id`, with `fruit_seen` and the result's `fruit_count`, 0 if missed."""
+    true = read_truth(flight).trees.set_index("tree_id").loc[read_record(flight)["flown"], ["fruit_seen"]]
+    counts = _paired(flight, result)[0].dropna(subset="true_id").set_index("true_id").fruit_count
+    return true.assign(fruit_count=counts.reindex(true.index, fill_value=0).astype(int))
+
+
+def _paired(flight: Path, result: Path | Mapping[str, pd.DataFrame]) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The result's counted trees, each with its error and its `true_id`; its fruit; and the true fruit that shows."""
     record, truth = read_record(flight), read_truth(flight)
     frame = Frame(record["scene"]["lon"], record["scene"]["lat"])
     trees, fruit, boxes = (
@@ -41,11 +57,7 @@ def score_result(flight: Path, result: Path | Mapping[str, pd.DataFrame]) -> dic
     trunks_m = positions_m(truth.trees.assign(altitude_m=0), frame)[:, :2]
     found, true = pair(trees[XYZ[:2]].to_numpy(float) - errors_m[:, :2], trunks_m, SAME_TREE_M)
     trees["true_id"] = pd.Series(truth.trees.tree_id.to_numpy()[true], found, dtype=str)
-    seen = truth.trees.set_index("tree_id").fruit_seen
-    shown = shown[shown.tree_id.isin(record["flown"])]
-    return _tree_scores(trees, seen, record["flown"]) | _fruit_scores(
-        trees[trees.true_id.isin(record["flown"])], fruit, shown
-    )
+    return trees, fruit, shown
 
 
 def _placed(layer: gpd.GeoDataFrame, frame: Frame) -> pd.DataFrame:
