@@ -12,5 +12,17 @@ class PhotoError(InputError):
     """
 
 
+class CrashError(PhotoError):
+    """A task ended its worker, or hung, at both tries."""
+
+
+class WorkerError(RuntimeError):
+    """Workers fail at something that no photo is to blame for. The message is one line, with the remedy."""
+
+
+class ClusterError(InputError):
+    """The scheduler or its workers are at fault, and not the flight. A batch does not hold it against the flight."""
+
+
 class DivergedError(InputError):
     """A training's loss is no longer a number. A search goes on with other settings."""

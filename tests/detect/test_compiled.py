@@ -26,7 +26,7 @@ x86_only = pytest.mark.skipif(not compiled.runs_int8(), reason="int8 is for x86"
 def compilations(tmp_path, monkeypatch):
     made, graph = [], compiled._graph
     monkeypatch.setattr(compiled, "_graph", lambda model: made.append(model) or graph(model))
-    monkeypatch.setattr("uavpipe.storage.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("uavpipe.storage.folders.user_cache_path", lambda _: tmp_path / "cache")
     return made
 
 

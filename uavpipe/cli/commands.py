@@ -1,6 +1,5 @@
 """Commands made from settings, so that no flag is written twice."""
 
-import signal
 import sys
 import typing
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 import uavpipe
-from uavpipe.errors import InputError
+from uavpipe.errors import InputError, WorkerError
 from uavpipe.settings import flag
 
 FAILED, BAD_INPUT, SOME_SKIPPED = 1, 2, 3
@@ -38,6 +37,8 @@ def _one_line(context: click.Context) -> Iterator[None]:
         yield
     except click.exceptions.NoArgsIsHelpError:
         raise
+    except KeyboardInterrupt:  # `uavpipe.stopping` says so, and click would add two lines
+        sys.exit(FAILED)
     except click.UsageError as error:
         _fail(f"{error.format_message()} See `{(error.ctx or context).command_path} --help`.", BAD_INPUT)
 
@@ -47,28 +48,28 @@ def make_command(
 ) -> click.Command:
     """A command that calls `uavpipe.<function>(*arguments, **flags)` and prints its summary.
 
-    Spaces part the names, and one that ends in `...` takes one value or more.
+    Spaces part the names, and one that ends in `...` takes one value or more. One in brackets is optional.
     """
     positional = [
-        click.Argument([each.removesuffix("...")], nargs=-1 if each.endswith("...") else 1, required=True)
+        click.Argument([each.strip("[].")], nargs=-1 if each.endswith("...") else 1, required=each[0] != "[")
         for each in arguments.split()
     ]
 
     def call(**options: Any) -> None:
-        # Stopped by `kill`, systemd or a batch queue, a command tidies up as it does after Ctrl-C.
-        earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
             outcome = getattr(uavpipe, function)(*[options.pop(str(each.name)) for each in positional], **options)
         except InputError as error:
             _fail(str(error), BAD_INPUT)
+        except WorkerError as error:
+            _fail(str(error), FAILED)
+        except MemoryError:
+            _fail("out of memory; close other programs, or use fewer --workers, and run again", FAILED)
         except OSError as error:
             _fail(f"{error}; check the path, its permissions and the free space", FAILED)
         except ImportError as error:
             if not any(name in str(error) for name in ("libGL", "libglib", "libgthread")):
                 raise
             _fail(f"OpenCV lacks a system library ({error}); run: apt-get install libgl1 libglib2.0-0", FAILED)
-        finally:
-            signal.signal(signal.SIGTERM, earlier_handler)
         # A console's code page may lack the letters of a file's name.
         encoding = sys.stdout.encoding or "utf-8"
         click.echo(outcome.summary.encode(encoding, "backslashreplace").decode(encoding))

@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,9 @@ from uavpipe.detect.runtime import runs_int8
 from uavpipe.detect.yolo.graph import read_graph, taking_bytes
 from uavpipe.detect.yolo.model import YoloModel
 from uavpipe.errors import InputError
+from uavpipe.installation import releases
 from uavpipe.storage import model_cache, read_checked, write_checked
+from uavpipe.tether import tethered
 from uavpipe.weights import Model
 
 KEPT_KERNELS = 400  # a stream: those of about twenty shapes of tile, at 8 MB a shape. OpenVINO would keep 5,000
@@ -33,7 +34,7 @@ def compile_model(model: Model, threads: int) -> ov.CompiledModel:
     core, exact = ov.Core(), isinstance(model, YoloModel)
     # The machines of a cluster may share a home folder.
     processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
-    key = repr((model.digest, GRAPH_VERSION, ov.__version__, processor, os.environ.get("ONEDNN_MAX_CPU_ISA")))
+    key = repr((model.digest, GRAPH_VERSION, releases(), processor, os.environ.get("ONEDNN_MAX_CPU_ISA")))
     name = hashlib.sha256(key.encode()).hexdigest()[:32]
     with model_cache() as folder, FileLock(folder / f"{name}.lock"):
         # A byte that says whether it is int8, then the export. OpenVINO would load a damaged one, and find no fruit.
@@ -63,7 +64,7 @@ def _converted(model: Model, module: str) -> ov.Model:
     """By a process of its own, since that needs torch."""
     with tempfile.TemporaryDirectory() as folder:
         graph = Path(folder, "graph.xml")
-        command = [sys.executable, "-P", "-m", f"uavpipe.detect.{module}", model.source, str(graph)]
+        command = tethered(f"uavpipe.detect.{module}", model.source, str(graph))
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if not done.returncode:
             return ov.Core().read_model(graph.read_bytes(), graph.with_suffix(".bin").read_bytes())

@@ -64,7 +64,6 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
         from uavpipe.pipeline.review import flaws_of_run
         from uavpipe.pipeline.tree_folders import folders_of, map_folders
         from uavpipe.pipeline.yields import check_field_data, read_field_data, work_out_yields
-        from uavpipe.publish.ledger_file import write_ledger
 
         with record.timing("reading"):
             given = read_field_data(settings, settings.harvest)
@@ -93,10 +92,12 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
                 crs=settings.crs,
                 work=work,
             )
-        if last:
+        # A photo that has ended a worker is not to be decoded in this process.
+        threads = work if work.crashed else ThreadWork(cache, settings.workers)
+        if last and not work.crashed:
             cluster.dismiss()
         mapped, ledger = inherit_ids(mapped, history, by_folder=bool(folders))
-        layers, threads = with_extras(mapped.layers, known.inventory), ThreadWork(cache, settings.workers)
+        layers = with_extras(mapped.layers, known.inventory)
         is_inventory = not found.boxes and not layers.trees.empty  # every photo is too high to show fruit
         notes += found.notes + mapped.notes + ([describe_model(model)] if model and found.boxes else [])
         with record.timing("picturing"):
@@ -111,8 +112,7 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
         }
         layers = _dated(layers, stored["taken"])
         yields = work_out_yields(layers, given, conditions_of(stored, layers), settings, earlier=out / CALIBRATION)
-        told = publish(out, yields, stored, settings, pictures, by_folder=bool(folders))
-        write_ledger(out, ledger)
+        told = publish(out, yields, stored, settings, pictures, ledger=ledger, by_folder=bool(folders))
     headline = (_inventory_headline if is_inventory else _headline)(layers, len(flown.photos) - len(failed))
     sampling = f'For a yield, photograph a sample of the trees closely. To draw it, run: uavpipe plan --trees "{out}"'
     return Census(

@@ -6,9 +6,11 @@ item that crashes workers costs two of them, where Dask's own retries would pass
 
 import os
 import pickle
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,9 +19,10 @@ import cloudpickle
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
 
-from uavpipe.errors import InputError, PhotoError
+from uavpipe.errors import CrashError, InputError, PhotoError
 from uavpipe.pipeline.cluster import ROLL_CALL_S, Cluster
 from uavpipe.pipeline.roster import Member, Roster
+from uavpipe.pipeline.stalls import Patience
 from uavpipe.pipeline.worker import Done, work_through
 from uavpipe.weights import Model
 
@@ -52,14 +55,15 @@ def dispatch(
     With `detecting`, the function also gets the worker's detector. An item is not asked for until it is sent.
     With `training`, a worker takes one item at a time, and the function gets its `device` and `threads` as keywords.
     """
-    first = _Round(cluster, function, items, detecting, training)
+    new_round = partial(_Round, cluster, function, items, detecting, training, Patience())
+    first = new_round()
     yield from first.run(range(len(items)))
     # A crash takes down everything on that worker. Run alone, only the item at fault crashes again.
     for index in sorted(first.lost):
-        again = _Round(cluster, function, items, detecting, training)
+        again = new_round()
         yield from again.run([index])
         if again.lost:
-            yield index, PhotoError(CRASHED)
+            yield index, CrashError(CRASHED)
 
 
 def items_a_task(waiting: int, threads: int, item_s: float | None) -> int:
@@ -73,6 +77,7 @@ class _Task(NamedTuple):
     member: Member
     indices: list[int]
     executor: Executor  # its own
+    sent_s: float
 
 
 class _Round:
@@ -85,8 +90,9 @@ class _Round:
         items: Sequence[Any],
         detecting: Detecting | None,
         training: bool,
+        patience: Patience,
     ) -> None:
-        self._training = training
+        self._training, self._patience = training, patience
         self.lost: list[int] = []  # with their worker
         self._cluster, self._function, self._items, self._detecting = cluster, function, items, detecting
         self._model = detecting.model if detecting else None
@@ -103,8 +109,11 @@ class _Round:
                 self._cluster.wait_for_workers(self._model, self._training)
             (self._send_one_each if self._training else self._send)(self._cluster.roster())
             yield from results  # only now, so that the workers are busy while the caller stores them
+            since = time.monotonic()
             ended = wait(self._running, ROLL_CALL_S, FIRST_COMPLETED).done
+            self._patience.tick(time.monotonic() - since)
             results = [result for future in ended for result in self._receive(future)]
+            self._end_the_hung()
             self._give_up_on_the_gone()
         yield from results
 
@@ -131,7 +140,8 @@ class _Round:
                 self._submit(roster, member, [self._waiting.popleft()], function)
 
     def _submit(self, roster: Roster, member: Member, indices: list[int], function: Callable[..., Any]) -> None:
-        task = _Task(member, indices, roster.client.get_executor(workers=[member.address], pure=False))
+        executor = roster.client.get_executor(workers=[member.address], pure=False)
+        task = _Task(member, indices, executor, self._patience.now_s)
         needs = (task.member.loading, []) if self._model else (None, self._cluster.shared)
         call = cloudpickle.dumps(_Call((function, [self._items[index] for index in task.indices], *needs)))
         try:
@@ -140,7 +150,7 @@ class _Round:
             raise self._cluster.lost() from None
 
     def _receive(self, future: Future[Done]) -> Iterable[tuple[int, Any]]:
-        member, indices, _ = self._running.pop(future)
+        member, indices, _, sent_s = self._running.pop(future)
         if future.cancelled():
             raise self._cluster.lost()
         try:
@@ -149,6 +159,10 @@ class _Round:
             self.lost += indices
             self._cluster.roster(fresh=True)  # or its next task might go to the same dead address
             return []
+        except MemoryError:  # alone, an item may find room
+            self.lost += indices
+            return []
+        self._patience.finished(sent_s)
         for path in done.unseen:
             if os.access(path, os.R_OK):  # so the fault is not the file's
                 raise InputError(
@@ -164,6 +178,14 @@ class _Round:
             self._detecting.network_s += done.network_s
             self._detecting.work_s += done.seconds
         return zip(indices, done.results, strict=True)
+
+    def _end_the_hung(self) -> None:
+        """A thread cannot be stopped, so its worker is ended. From there on it is as after a crash."""
+        hung = {task.member.address for task in self._running.values() if self._patience.is_overdue(task.sent_s)}
+        if hung and not self._training:  # a training takes as long as it is told to
+            with suppress(OSError):
+                self._cluster.roster().client.run(os._exit, 1, workers=sorted(hung), on_error="ignore")
+            self._cluster.roster(fresh=True)
 
     def _give_up_on_the_gone(self) -> None:
         """A scheduler would hold their tasks for ever, in case they came back."""

@@ -3,25 +3,31 @@
 import logging
 import math
 import os
+import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from typing import Any
 
 import dask
-from distributed import Nanny, Scheduler, SpecCluster
+from distributed import Nanny, Scheduler, SpecCluster, Status
 from distributed.gc import disable_gc_diagnosis
 
 from uavpipe.detect.devices import COUNTED_CARDS
+from uavpipe.errors import WorkerError
 from uavpipe.pipeline import spawned
 
 CPU_WORKER_THREADS = 4  # they share one copy of the model; more would queue on Python's lock
 GPU_WORKER_THREADS = 12  # at most; they decode photos while one of them uses the card
 LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+START_TRIES = 3
 QUIET = logging.CRITICAL  # what matters comes back as a result or an error
 CONFIG = {
     "distributed.scheduler.allowed-failures": 0,  # `dispatch` does the retrying, one photo at a time
+    "distributed.deploy.lost-worker-timeout": "1h",  # on a busy machine, a restart takes more than Dask's 15 s
     # Dask would set these in this process too, and among them is one that makes malloc map each picture afresh.
     "distributed.nanny.pre-spawn-environ": {},
     # Upkeep that wakes up many times a second, for dashboards and for data that these workers never hold.
@@ -46,6 +52,17 @@ def dask_teardown(worker):
 _turn = threading.RLock()
 
 
+class _Nanny(Nanny):
+    """Dask's own restarts a worker that dies, unless it dies during its first start."""
+
+    async def instantiate(self) -> Status:
+        for _ in range(START_TRIES):
+            status = await super().instantiate()
+            if status == Status.running or self.status not in (Status.init, Status.starting):
+                return status
+        raise OSError(f"one died {START_TRIES} times over")
+
+
 @contextmanager
 def process_prepared() -> Iterator[None]:
     """The changes to this process that a local cluster needs while it lasts."""
@@ -61,10 +78,29 @@ def process_prepared() -> Iterator[None]:
 
 def start_workers(plan: list[dict[str, Any]]) -> SpecCluster:
     shared = LOOPBACK | {"silence_logs": QUIET, "preload": [PRELOAD]}
-    workers = {f"worker-{number}": {"cls": Nanny, "options": shared | options} for number, options in enumerate(plan)}
-    cluster = SpecCluster(workers, {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}, silence_logs=QUIET)
+    workers = {f"worker-{number}": {"cls": _Nanny, "options": shared | options} for number, options in enumerate(plan)}
+    _hush_new_processes()
+    try:
+        cluster = SpecCluster(workers, {"cls": Scheduler, "options": LOOPBACK | {"port": 0}}, silence_logs=QUIET)
+    except (RuntimeError, OSError) as error:  # it has closed what did start
+        raise WorkerError(
+            f"the workers cannot start ({error.__cause__ or error}); check the free memory, and the free space in "
+            f"{tempfile.gettempdir()}"
+        ) from error
     disable_gc_diagnosis()  # Python ignores a Ctrl-C that arrives inside the scheduler's hook on garbage collection
     return cluster
+
+
+def _hush_new_processes() -> None:
+    """Processes that this thread starts, or its own threads do, are to print nothing when the command is stopped."""
+    if sys.platform == "win32":
+        return
+    sys.warnoptions.append("ignore:resource_tracker")  # on the semaphores that it frees for a killed process
+    try:
+        resource_tracker.ensure_running()
+    finally:
+        sys.warnoptions.pop()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # until `spawned` runs, and ignores it
 
 
 def plan_workers(cards: list[str], count: int | None, cores: int, geometry: bool = False) -> list[dict[str, Any]]:

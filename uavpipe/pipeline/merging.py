@@ -21,7 +21,7 @@ from uavpipe.pipeline.outcome import Outcome
 from uavpipe.pipeline.publishing import CALIBRATION, publish
 from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.yields import FieldData, Yields, apart_by_setup, read_field_data, work_out_yields
-from uavpipe.publish.ledger_file import read_ledger, write_ledger
+from uavpipe.publish.ledger_file import read_ledger
 from uavpipe.settings import settle
 from uavpipe.settings.merge import MergeSettings
 from uavpipe.storage import claiming
@@ -66,8 +66,7 @@ def merge(results: Iterable[str | Path] | str | Path, *, config: str | Path | No
         with record.timing("estimating"):
             yields, about, more = _yields(inputs, farm, given, settings)
         notes += more
-        told = publish(out, yields, record.ended(about, notes), settings, pictures)
-        write_ledger(out, ledger)
+        told = publish(out, yields, record.ended(about, notes), settings, pictures, ledger=ledger)
     return Merged(
         headline=f"{merge_notes.headline(farm)} {told.totals}".strip(),
         skipped=[],

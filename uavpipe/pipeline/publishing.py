@@ -10,6 +10,7 @@ from uavpipe.count.calibration.summary import Interval, Summary
 from uavpipe.count.layers import Layers
 from uavpipe.pipeline.yields import Yields
 from uavpipe.publish.exports import write_exports
+from uavpipe.publish.ledger_file import write_ledger
 from uavpipe.publish.mosaic import Mosaic, write_mosaic
 from uavpipe.publish.portraits import Portrait, read_portraits, write_portraits
 from uavpipe.publish.raster import write_density, write_density_style
@@ -18,6 +19,7 @@ from uavpipe.publish.result import GEOPACKAGE, is_edited, write_result
 from uavpipe.publish.sample import TABLE
 from uavpipe.publish.tables import block_table, tree_table, write_csv
 from uavpipe.settings import YieldSettings
+from uavpipe.survey.ledger import Ledger
 from uavpipe.wording import counted
 
 REPORT, CALIBRATION, TO_HARVEST = "report.html", "calibration.json", "to_harvest.csv"
@@ -48,6 +50,7 @@ def publish(
     settings: YieldSettings,
     pictures: Pictures | None,
     *,
+    ledger: Ledger | None = None,
     by_folder: bool = False,
 ) -> Told:
     """Without `pictures`, the counts are those already in `out`, and its pictures and large layers stay."""
@@ -64,6 +67,8 @@ def publish(
         write_density(drafts / RASTER, yields.density)
         write_density_style((drafts / RASTER).with_suffix(".qml"), yields.density)
         write_exports(drafts, layers, settings.formats)
+        if ledger is not None:
+            write_ledger(drafts, ledger)
         if calibration:
             (drafts / CALIBRATION).write_text(calibration.model_dump_json(indent=1) + "\n", encoding="utf-8")
         if len(suggested) and TO_HARVEST not in keep:

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from dask.system import cpu_count
 
-from uavpipe.errors import PhotoError
+from uavpipe.errors import CrashError, PhotoError
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.dispatch import Detecting, dispatch
@@ -62,17 +62,23 @@ class ClusterWork(_KeptWork):
     cluster: Cluster
     cache: Cache
     detecting: Detecting | None = None
+    crashed: set[str] = field(default_factory=set)  # the activities in which a task kept ending its worker
 
     def _each(self, activity: str, function: Callable[..., Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         with progress_bar(activity, len(items), "photos" if self.detecting else "tasks") as advance:
             for finished in dispatch(self.cluster, function, items, self.detecting):
+                if isinstance(finished[1], CrashError):
+                    self.crashed.add(activity)
                 yield finished
                 advance(", ".join(sorted(self.detecting.devices)) if self.detecting else "")
 
 
 @dataclass(frozen=True)
 class ThreadWork(_KeptWork):
-    """On threads of this process: for tasks that release the GIL, and take less time than a cluster does to start."""
+    """On threads of this process: for tasks that release the GIL, and take less time than a cluster does to start.
+
+    A crash here ends the command, so it is only for photos that a worker has decoded unharmed.
+    """
 
     cache: Cache
     threads: int | None = None  # by default, one for each core

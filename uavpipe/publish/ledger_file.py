@@ -14,13 +14,13 @@ from pydantic import BaseModel, Field
 
 from uavpipe.errors import InputError
 from uavpipe.publish import schema
+from uavpipe.publish.record import LEDGER
 from uavpipe.publish.result import GEOPACKAGE
 from uavpipe.storage import replacing
 from uavpipe.survey.features import LONLAT, copied_geopackage, reporting_damage
 from uavpipe.survey.ledger import CAMERA_COLUMNS, Ledger, entered, fingerprint
 from uavpipe.survey.pairing import Flown
 
-LEDGER = "tree_ids.json"
 FORMAT_VERSION = 1
 DEGREE_DECIMALS = 7  # About a centimetre.
 
@@ -62,7 +62,7 @@ def issued_ids(folder: Path) -> set[str]:
 
 
 def write_ledger(folder: Path, ledger: Ledger) -> None:
-    """Call it once the result is published. Should it fail, `read_ledger` catches up from the GeoPackage."""
+    """`folder` holds the drafts of the result that has these ids, so that both are published together."""
     cameras = ledger.cameras
     poses = zip(cameras.pose_source.where(cameras.pose_source.notna(), None), cameras.rtk, _wkt(cameras), strict=True)
     stored = _Stored(

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-RECORD = "run.json"
+RECORD, LEDGER = "run.json", "tree_ids.json"
 
 
 def read_record(out: Path) -> dict[str, Any]:

@@ -8,9 +8,9 @@ import geopandas as gpd
 import pandas as pd
 
 from uavpipe.publish.exports.kml import write_points
-from uavpipe.publish.result import rename_all
 from uavpipe.publish.tables import DEGREE_DECIMALS, write_csv
 from uavpipe.storage import claiming, drafting, free_name
+from uavpipe.storage.swap import rename_all
 
 TABLE, POINTS = "sample.csv", "sample.kml"
 COLOURS = {"no": "#ffeb3b", "yes": "#f03b20"}

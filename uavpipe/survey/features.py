@@ -25,6 +25,7 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from uavpipe.errors import InputError
+from uavpipe.storage import NO_ROOM
 from uavpipe.survey.table import Table, decode, encoding_error
 
 LONLAT = "EPSG:4326"
@@ -68,6 +69,8 @@ def reporting_damage(path: Path, encoding: str | None = None) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in NO_ROOM:  # for its copy, which is no fault of the file
+            raise
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
     except UnicodeError:
         raise encoding_error(path, encoding) from None

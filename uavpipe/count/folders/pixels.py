@@ -60,11 +60,13 @@ def find_turns(folders: Sequence[Sequence[Photo]], work: Work) -> list[Links]:
     def item(number: int) -> tuple[Sequence[Photo], list[Arrays]]:
         return wanted[number], [NO_FEATURES if isinstance(each, PhotoError) else each for each in features[number]]
 
+    def key(number: int) -> Key:
+        """A photo that failed this time may not the next, so it counts as another."""
+        found = zip(_feature_tasks(wanted[number]), features[number], strict=True)
+        return TURNS_VERSION, LINKS_VERSION, [None if isinstance(each, PhotoError) else own for (own, _), each in found]
+
     tasks: list[list[Task[tuple[Sequence[Photo], list[Arrays]]]]] = [
-        [((TURNS_VERSION, LINKS_VERSION, [key for key, _ in _feature_tasks(own)]), partial(item, number))]
-        if own
-        else []
-        for number, own in enumerate(wanted)
+        [(key(number), partial(item, number))] if own else [] for number, own in enumerate(wanted)
     ]
     results = cached_together(work, "Comparing each tree's photos", _close_up_turns, tasks)
     return [Links(**own[0]) if len(own) and isinstance(own[0], dict) else NO_LINKS for own in results]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from uavpipe.count.stereo.matching import match
 from uavpipe.count.stereo.rays import Rays, Rows
 from uavpipe.count.stereo.tracks import best_of_each, ranks
-from uavpipe.errors import PhotoError
+from uavpipe.errors import PhotoError, WorkerError
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.work import Arrays, Key, Task, Work, cached_together, camera_key, digest
 
@@ -48,14 +48,14 @@ class _Patch:
 
 
 def match_in_patches(bundles: Sequence[Rays], work: Work) -> list[Matches]:
-    """Each has at least one ray. Raises RuntimeError if a patch stops its worker: its trees would look barren."""
+    """Each has at least one ray. Raises WorkerError if a patch stops its worker: its trees would look barren."""
     plans = [_plan(rays) for rays in bundles]
     results = cached_together(work, "Matching fruit", match_patch, [tasks for _, tasks in plans])
     matches = []
     for rays, (members, _), parts in zip(bundles, plans, results, strict=True):
         found = [part for part in parts if not isinstance(part, PhotoError)]
         if len(found) < len(parts):
-            raise RuntimeError(STOPPED)
+            raise WorkerError(STOPPED)
         matches.append(_joined(found, members, len(rays)))
     return matches
 

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from uavpipe.errors import PhotoError
+from uavpipe.errors import PhotoError, WorkerError
 from uavpipe.survey.canopy.grid import Cells, Grid, Sheet
 from uavpipe.survey.work import Arrays, Result, Task, Work, cached_together, digest
 
@@ -40,7 +40,7 @@ def in_batches(
 def without_fail(activity: str, results: Iterable[Result | PhotoError]) -> Iterator[Result]:
     for result in results:
         if isinstance(result, PhotoError):
-            raise RuntimeError(f"{activity} failed: {result}")
+            raise WorkerError(f"{activity} failed: {result}")
         yield result
 
 
