@@ -10,11 +10,11 @@ from typing import Self
 
 import dask
 from dask.system import cpu_count
-from distributed import Client
+from distributed import Client, Security
 from distributed.comm.addressing import get_address_host_port
 
 from uavpipe.detect.devices import choose_cards
-from uavpipe.errors import InputError
+from uavpipe.errors import ClusterError, InputError
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.local_cluster import QUIET, plan_workers, process_prepared, start_workers
 from uavpipe.pipeline.roster import Roster
@@ -49,10 +49,7 @@ class Cluster:
         self._asked = self._answered = 0  # roll calls wanted at once, and made
         self._closing = False
         if address := settings.scheduler:
-            try:
-                get_address_host_port(address)  # a Client given a malformed address hangs when Python exits
-            except ValueError:
-                raise InputError(f"--scheduler {address}: not an address; give one like tcp://HOST:8786") from None
+            _check_address(address)
         elif settings.device != "auto":
             choose_cards(settings.device)  # a missing card is refused before any work
 
@@ -111,17 +108,17 @@ class Cluster:
         while not (roster := self.roster()).fit_for(model) or (training and not roster.detecting()):
             waited_s = time.monotonic() - since
             if roster.members and not roster.detecting() and waited_s > CARDS_S:
-                raise InputError(
+                raise ClusterError(
                     f"--device {self._settings.device}: no worker has such a card; start one that does, check its "
                     "driver and that its torch is a CUDA build, or use --device auto"
                 )
             if waited_s > WORKERS_S:
-                raise InputError(f"{self._name}: no worker joined in {WORKERS_S} s; run `dask worker`")
+                raise ClusterError(f"{self._name}: no worker joined in {WORKERS_S} s; run `dask worker`")
             with self._news:
                 self._news.wait(ROLL_CALL_S)
 
-    def lost(self) -> InputError:
-        return InputError(f"{self._name}: the scheduler has gone; run again, and the work done so far is kept")
+    def lost(self) -> ClusterError:
+        return ClusterError(f"{self._name}: the scheduler has gone; run again, and the work done so far is kept")
 
     @property
     def _name(self) -> str:
@@ -135,7 +132,7 @@ class Cluster:
                 self._call_the_roll(self._connect(opened) if self._settings.scheduler else self._launch(opened))
             except Exception as error:
                 with self._news:
-                    self._failure = error
+                    self._failure = ClusterError(error) if isinstance(error, InputError) else error
                     self._news.notify_all()
                     self._news.wait_for(lambda: self._closing)
 
@@ -143,7 +140,8 @@ class Cluster:
         try:
             client = opened.enter_context(Client(self._settings.scheduler, timeout=CONNECT_S, set_as_default=False))
         except (OSError, ValueError, TypeError):
-            raise InputError(f"{self._name}: no Dask scheduler answers there; check the address") from None
+            key = ", and that the TLS key is its own" * str(self._settings.scheduler).startswith("tls://")
+            raise InputError(f"{self._name}: no Dask scheduler answers there; check the address{key}") from None
         return Roster(client, self._settings.device, foreign=True)
 
     def _launch(self, opened: ExitStack) -> Roster:
@@ -165,3 +163,19 @@ class Cluster:
                 self._roster, self._answered = roster, asked
                 self._news.notify_all()
                 self._news.wait_for(lambda: self._closing or self._asked > self._answered, ROLL_CALL_S)
+
+
+def _check_address(address: str) -> None:
+    """A Client that fails on one of these hangs when Python exits."""
+    try:
+        get_address_host_port(address)
+    except ValueError:
+        raise InputError(f"--scheduler {address}: not an address; give one like tcp://HOST:8786") from None
+    try:
+        given = Security().get_connection_args("client")
+    except OSError as error:
+        raise InputError(f"--scheduler {address}: Dask's TLS key cannot be read ({error}); check that file") from None
+    if address.startswith("tls://") and not given["ssl_context"]:
+        raise InputError(f"--scheduler {address}: Dask has no TLS key; run under workflows/with-tls.sh KEY")
+    if address.startswith("tcp://") and given["require_encryption"]:
+        raise InputError(f"--scheduler {address}: Dask is set to require TLS; give the address as tls://HOST:8786")
