@@ -29,9 +29,9 @@ from uavpipe.settings import RunSettings, settle
 
 def mapped_flight(flight: Path, out: Path) -> Mapped:
     settings = settle(RunSettings, None, {"trees": flight / "trees.geojson", "detections": flight / "detections"})
-    flown, known, _ = read_inputs(flight / "photos", out, settings)
-    found = import_detections(flight / "detections", flown, settings.score)
     with Cluster(settings, geometry=True) as cluster:
+        flown, known, _ = read_inputs(flight / "photos", out, settings, cluster)
+        found = import_detections(flight / "detections", flown, settings.score)
         work, classes = ClusterWork(cluster, Cache(out / "cache")), list(found.classes)
         return map_flight(flown.photos, found.fruit, skipped=[], classes=classes, known=known, crs=None, work=work)
 

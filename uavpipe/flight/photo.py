@@ -22,6 +22,7 @@ class Filmed:
     time_s: float  # from the start of the recording
     video: str  # the file's path below the flight folder
     number: int  # of the frame in that file, from 1
+    path: Path = Path()  # of that file, absolute
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
 
         with record.timing("reading"):
             given = read_field_data(settings, settings.harvest)
-            flown, known, notes = read_inputs(folder, out, settings)
+            flown, known, notes = read_inputs(folder, out, settings, cluster)
             check_field_data(given, flown.photos, known.inventory, settings.by)
         held.enter_context(claiming(out))
         history = read_history(out, flown.photos, settings)

@@ -18,11 +18,11 @@ def pick_crops(
     folder: Path, labelled: set[Path], model: Model, settings: DatasetSettings, out: Path
 ) -> tuple[list[Crop], list[Skipped], list[str]]:
     """The crops, from photos that are not `labelled`; the photos that were skipped; and notes."""
-    flight, notes = take_in(folder, out)
     count, done = settings.crops or CROPS, {path.resolve() for path in labelled}
-    if not (photos := spread_over([photo for photo in flight.photos if photo.path.resolve() not in done], count)):
-        raise InputError(f"{folder}: every photo has labels; leave out --crops, or give a flight")
     with Cluster(settings) as cluster:
+        flight, notes = take_in(folder, out, cluster, claimed=True)
+        if not (photos := spread_over([photo for photo in flight.photos if photo.path.resolve() not in done], count)):
+            raise InputError(f"{folder}: every photo has labels; leave out --crops, or give a flight")
         found = DetectionStage(model, settings, cluster, Cache(out / "cache")).run(photos)
     skipped, offered = flight.skipped + found.skipped, []
     card = model.card.model_copy(update={"fruit_px": found.measured_px or model.card.fruit_px})

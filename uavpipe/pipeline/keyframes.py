@@ -38,7 +38,8 @@ def keyframe_flight(footage: Footage, cache: Path, work: Work, *, longest_s: flo
     if not photos:
         raise InputError(f"no video can be used. {skipped[0].name}: {skipped[0].reason}")
     photos.sort(key=lambda photo: photo.name)
-    return Flight(photos, skipped, footage.duplicates, footage.ignored, [_note(footage, len(photos))], videos)
+    notes = [_note(footage, len(photos)), *footage.notes]
+    return Flight(photos, skipped, footage.duplicates, footage.ignored, notes, videos)
 
 
 def _choose(spans: Sequence[Span], work: Work) -> list[Arrays | PhotoError]:
@@ -95,7 +96,7 @@ def _as_photo(keyframe: Keyframe, part: Part, recording: Recording) -> Photo:
         video.width,
         video.height,
         taken=first.started and first.started + timedelta(seconds=part.start_s + time_s),
-        filmed=Filmed(recording.name, part.start_s + time_s, part.name, keyframe.number),
+        filmed=Filmed(recording.name, part.start_s + time_s, part.name, keyframe.number, video.path),
         lens_is_guess=not told,
     )
     return reading.describe(photo)

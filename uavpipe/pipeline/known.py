@@ -13,6 +13,7 @@ from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.flight.folder import Flight
 from uavpipe.flight.photo import Photo
+from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.intake import take_in
 from uavpipe.publish.exports.shapefile import SHORT_NAMES
 from uavpipe.publish.schema import SCHEMA
@@ -36,20 +37,10 @@ class Known:
     fruit_mm: float | None = None
 
 
-def read_inputs(folder: Path, out: Path, settings: RunSettings) -> tuple[Flight, Known, list[str]]:
+def read_inputs(folder: Path, out: Path, settings: RunSettings, cluster: Cluster) -> tuple[Flight, Known, list[str]]:
     """The flight with any imported poses, the rest, and notes on both."""
-    inventory = None
-    if settings.trees:
-        inventory = read_trees(
-            settings.trees,
-            crs=settings.trees_crs,
-            encoding=settings.encoding,
-            row_length_m=settings.row_length_m,
-            row_width_m=settings.row_width_m,
-            reserved=[*SCHEMA["trees"].fields, *SHORT_NAMES.values()],
-        )
-    flown, notes = take_in(folder, out)
-    notes += flown.notes
+    inventory = read_inventory(settings)
+    flown, notes = take_in(folder, out, cluster, videos=settings.videos)
     if imported := import_poses(settings.poses, flown.photos) if settings.poses else None:
         flown, notes = replace(flown, photos=list(imported.photos)), notes + list(imported.notes)
     anchors = {}
@@ -59,6 +50,19 @@ def read_inputs(folder: Path, out: Path, settings: RunSettings) -> tuple[Flight,
     if heights := read_heights(settings.heights.absolute()) if settings.heights else None:
         check_heights(flown.photos, heights)
     return flown, Known(inventory, anchors, imported, heights, settings.fruit_mm), notes
+
+
+def read_inventory(settings: RunSettings) -> gpd.GeoDataFrame | None:
+    if not settings.trees:
+        return None
+    return read_trees(
+        settings.trees,
+        crs=settings.trees_crs,
+        encoding=settings.encoding,
+        row_length_m=settings.row_length_m,
+        row_width_m=settings.row_width_m,
+        reserved=[*SCHEMA["trees"].fields, *SHORT_NAMES.values()],
+    )
 
 
 def with_extras(layers: Layers, inventory: gpd.GeoDataFrame | None) -> Layers:

@@ -43,7 +43,7 @@ def detect_photos(photos: str | Path, *, config: str | Path | None = None, **opt
         from uavpipe.pipeline.label_folder import LabelFolder  # here, so that the workers start while pandas loads
 
         with record.timing("reading"):
-            flight, notes = take_in(folder, out)
+            flight, notes = take_in(folder, out, cluster, videos=settings.videos)
         held.enter_context(claiming(out))
         files = LabelFolder(out, held.enter_context(drafting(out)))
         with record.timing("detecting"):

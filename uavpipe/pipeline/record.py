@@ -45,9 +45,11 @@ class Record:
     def closed(self, flight: Flight, found: Detections, notes: list[str]) -> dict[str, Any]:
         model = self._opening["model"]
         times = sorted(photo.taken.isoformat() for photo in flight.photos if photo.taken)
+        first = flight.videos[0] if flight.videos else flight.photos[0]
         about = {
             "model": model | {"fruit_px": found.measured_px} if found.measured_px else model,
-            "first_photo": {"name": flight.photos[0].name, "digest": flight.photos[0].digest},
+            "first_photo": {"name": first.name, "digest": first.digest},
+            **({"videos": [asdict(video) for video in flight.videos]} if flight.videos else {}),
             "taken": [times[0], times[-1]] if times else None,
             "photos": {
                 "searched": len(found.boxes),

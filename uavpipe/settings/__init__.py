@@ -26,6 +26,7 @@ def _parted(value: object) -> list[str]:
 
 def _lowered(value: object) -> list[str]:
     return list(dict.fromkeys(name.lower() for name in _parted(value)))
+VIDEOS = "Of a folder with both, use the videos or the photos. If unset, the photos, unless they are only a few."
 
 
 class Settings(BaseModel):
@@ -111,9 +112,13 @@ class RunSettings(YieldSettings, DetectorSettings):
     tree_folders: bool | None = Field(
         None, description="Each folder holds close-ups of one tree, named by its id. Told from the photos if unset."
     )
+    videos: bool | None = Field(None, description=VIDEOS)
     poses: Path | None = Field(None, description="Camera poses from COLMAP, OpenDroneMap or Metashape.")
     heights: Path | None = Field(None, description="A surface or canopy-height GeoTIFF. From the photos if unset.")
-    detections: Path | None = Field(None, description="Folder of YOLO text files to use in place of the detector.")
+    window_px: int = Field(
+        4096, ge=256, le=16384, description="The side of the windows that an orthomosaic is read in. No count depends on it."
+    )
+    detections: Path | None = Field(None, description="YOLO files, or a video's MOT text, in place of the detector.")
     crs: str | None = Field(None, description="CRS of the result. The flight's UTM zone if unset.")
 
     @field_validator("anchor", mode="before")
@@ -135,6 +140,7 @@ class RunSettings(YieldSettings, DetectorSettings):
 class DetectSettings(DetectorSettings):
     out: Path = Field(description="Folder for labels/ and counts.csv.")
     pictures: bool = Field(False, description="Also write each photo with its boxes drawn, into pictures/.")
+    videos: bool | None = Field(None, description=VIDEOS)
 
 
 def flag(name: str) -> str:

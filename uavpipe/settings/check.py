@@ -24,5 +24,6 @@ class CheckSettings(Settings):
     encoding: str | None = Field(None, description="Text encoding of a tree map that is not UTF-8, such as gbk.")
     row_length_m: float | None = _as_in_run("row_length_m")
     tree_folders: bool | None = _as_in_run("tree_folders")
+    videos: bool | None = _as_in_run("videos")
     language: Literal["en", "zh"] = Field("en", description="English or Chinese.")
     format: Literal["text", "json"] = Field("text", description="json is for scripts: see its `verdict`.")

@@ -32,7 +32,8 @@ def find_tree_folders(
     """Empty for an ordinary flight. `told` is the user's word on it, if any."""
     names = [photo.name for photo in photos] + [photo.name for photo in skipped]
     if told is False or not (folders := name_folders(names, map_ids, any_name=bool(told))):
-        own = photos[0].path.parent.name if told and photos else None  # the flight folder itself is one tree's
+        # The flight folder itself is one tree's.
+        own = (photos[0].filmed or photos[0]).path.parent.name if told and photos else None
         whole = name_folders([f"{own}/"], map_ids, any_name=True) if own else []
         return [TreeFolder(folder.tree_id, None, sorted(names), folder.named) for folder in whole]
     if told:

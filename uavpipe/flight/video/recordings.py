@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -76,6 +76,7 @@ class Footage:
     skipped: list[Skipped]
     duplicates: dict[str, str]  # the name of a copy, to the name that was kept
     ignored: list[str]  # previews, and thermal twins
+    notes: list[str] = field(default_factory=list)
 
 
 def read_recordings(listing: Listing, map: Callable[..., Iterable[Any]] = map) -> Footage:

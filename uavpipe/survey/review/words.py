@@ -214,6 +214,11 @@ WAYS = {
         "{n} 张照片无法定位，只能按照片计数。",
     ),
 }
+KEYFRAMES = (
+    "They are keyframes from {judged:.0f} s of the {whole:,.0f} s of video.",
+    "这些照片是 {whole:,.0f} 秒视频中 {judged:.0f} 秒的关键帧。",
+)
+UNUSED = ("Left out {n:video}. To judge the videos, give --videos.", "未使用 {n} 个视频；如需检查视频，请加 --videos。")
 REMEDY, PHOTOS = Words(en="Remedy: ", zh="建议："), Words(en="Photos: ", zh="照片：")
 FIGURES = (
     (" Fruit is {x:.0f} px wide.", "果实宽 {x:.0f} 像素。"),

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from uavpipe.errors import InputError
-from uavpipe.flight.files import PHOTO_SUFFIXES, Listing, list_flight, list_folder
+from uavpipe.flight.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES, Listing, list_flight, list_folder
 from uavpipe.labels import read_class_names
 from uavpipe.settings.dataset import DatasetSettings
 from uavpipe.train.datasets import SPLITS, class_names, read_dataset, read_keys
@@ -43,6 +43,9 @@ def find_source(path: Path, settings: DatasetSettings, scratch: Path, findings: 
         return _from_yaml(path)
     place = _unpack(path, scratch) if path.suffix.lower() == ".zip" and path.is_file() else path.resolve()
     listing = list_folder(place) if place.is_dir() else Listing(place.parent, labels=[place])
+    is_video = place.suffix.lower() in VIDEO_SUFFIXES or (listing.videos and not listing.photos)
+    if is_video and not (settings.photos or settings.format):
+        return Source([], {})  # its keyframes are not made yet, and have no labels
     photos = _photos(path, place, listing, settings.photos)
     sheets = [sheet for sheet in _sheets(listing, photos) if settings.format in (None, sheet.format)]
     matched = match_sheets(sheets, photos)
