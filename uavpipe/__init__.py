@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from uavpipe.errors import InputError
 
 if TYPE_CHECKING:
+    from uavpipe.pipeline.batch.running import batch
     from uavpipe.pipeline.calibrating import calibrate
     from uavpipe.pipeline.census import run
     from uavpipe.pipeline.checking import check_flight
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
     from uavpipe.pipeline.merging import merge
     from uavpipe.pipeline.planning import plan
     from uavpipe.pipeline.simulation import simulate_flight
+    from uavpipe.pipeline.tracking import track
     from uavpipe.pipeline.training import train_model
     from uavpipe.pipeline.tuning import tune_training
 
 __all__ = [
     "InputError",
+    "batch",
     "calibrate",
     "check_flight",
     "compare",
@@ -36,18 +39,21 @@ __all__ = [
     "plan",
     "run",
     "simulate_flight",
+    "track",
     "train_model",
     "tune_training",
 ]
 
 _MODULES = {
     "run": "census",
+    "batch": "batch.running",
     "calibrate": "calibrating",
     "merge": "merging",
     "check_flight": "checking",
     "plan": "planning",
     "compare": "comparing",
     "detect_photos": "labelling",
+    "track": "tracking",
     "make_dataset": "curation",
     "evaluate_model": "evaluation",
     "train_model": "training",

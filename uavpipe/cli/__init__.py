@@ -3,6 +3,7 @@
 import click
 
 from uavpipe.cli import (
+    batch,
     calibrate,
     check,
     compare,
@@ -14,6 +15,7 @@ from uavpipe.cli import (
     plan,
     run,
     simulate,
+    track,
     train,
     tune,
 )
@@ -21,12 +23,14 @@ from uavpipe.cli.commands import Commands
 
 COMMANDS = [
     run.command,
+    batch.command,
     calibrate.command,
     merge.command,
     check.command,
     plan.command,
     compare.command,
     detect.command,
+    track.command,
     dataset.command,
     train.command,
     evaluate.command,

@@ -121,6 +121,11 @@ class Cluster:
         return ClusterError(f"{self._name}: the scheduler has gone; run again, and the work done so far is kept")
 
     @property
+    def failure(self) -> Exception | None:
+        """What has ended the cluster, if anything has."""
+        return self._failure
+
+    @property
     def _name(self) -> str:
         return f"--scheduler {self._settings.scheduler}" if self._settings.scheduler else "the local cluster"
 
@@ -132,7 +137,7 @@ class Cluster:
                 self._call_the_roll(self._connect(opened) if self._settings.scheduler else self._launch(opened))
             except Exception as error:
                 with self._news:
-                    self._failure = ClusterError(error) if isinstance(error, InputError) else error
+                    self._failure = error
                     self._news.notify_all()
                     self._news.wait_for(lambda: self._closing)
 

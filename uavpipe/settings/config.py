@@ -74,7 +74,9 @@ def _option(path: Path, name: str, value: object, kind: type[BaseModel]) -> obje
         raise InputError(f"{path}: {name} has a backslash between double quotes, an escape to YAML; use single quotes")
     if value.startswith(CURLY_QUOTES):
         raise InputError(f"{path}: {name} is in curly quotes, which YAML takes for letters; leave them out")
-    is_path = Path in (annotation, *typing.get_args(annotation)) or value.lower().endswith(MODEL_ENDINGS)
+    is_path = Path in (annotation, *typing.get_args(annotation)) or (
+        name != "on_done" and value.lower().endswith(MODEL_ENDINGS)  # a command may end in a file's name
+    )
     return str(path.parent / os.path.expanduser(value)) if is_path else value  # noqa: PTH111 - Path's raises for ~x
 
 

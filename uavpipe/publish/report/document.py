@@ -27,7 +27,7 @@ from uavpipe.storage import replacing
 
 STYLES = ("text.css", "map.css", "print.css")
 NOTES = ("notes", "calibration_notes")
-SCRIPTS = ("shapes.js", "map.js", "gestures.js", "card.js", "main.js")
+SCRIPTS = ("language.js", "shapes.js", "map.js", "gestures.js", "card.js", "main.js")
 
 
 def write_report(
@@ -95,6 +95,11 @@ def _about_flight(layers: Layers, record: Mapping[str, Any]) -> dict[str, Any]:
 
 @cache
 def _template() -> jinja2.Template:
+    return page_environment(STYLES, SCRIPTS).get_template("report.html")
+
+
+def page_environment(styles: tuple[str, ...], scripts: tuple[str, ...], more_style: str = "") -> jinja2.Environment:
+    """For a page in the report's look, with these files of `page/`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "page"),
         autoescape=True,
@@ -105,7 +110,7 @@ def _template() -> jinja2.Template:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {"number": words.number, "rough": words.rough, "file_name": file_name}
     environment.tests["known"] = pd.notna
-    style, script = _joined(STYLES), _joined(SCRIPTS)
+    style, script = _joined(styles) + more_style, _joined(scripts)
     # Only this style and this script may run, and nothing may be fetched.
     policy = (
         f"default-src 'none'; img-src data:; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
@@ -114,7 +119,7 @@ def _template() -> jinja2.Template:
     environment.globals |= {"style": style, "script": script, "policy": policy, "MU_PER_HA": MU_PER_HA}
     environment.globals |= {"say": words.say, "both": words.both, "term": words.term, "span": words.span}
     environment.globals |= {"vocabulary": words.vocabulary(), "fit_ticks": charts.fit_ticks}
-    return environment.get_template("report.html")
+    return environment
 
 
 def _joined(names: tuple[str, ...]) -> str:

@@ -123,6 +123,7 @@ zone.high: {en: High, zh: 高}
 method.triangulated: {en: Matched across photos, zh: 多张照片匹配}
 method.close_up: {en: From close-ups of its sides, zh: 多侧近景}
 method.best_view: {en: From the best view, zh: 取最佳视角}
+method.orthomosaic: {en: In the orthomosaic, zh: 正射影像计数}
 method.estimated: {en: "No: estimated from other trees", zh: 未拍摄，由其他树推算}
 estimate.harvested: {en: From its own harvest, zh: 本株实采}
 estimate.calibrated: {en: Calibrated, zh: 按样树校准}
@@ -239,3 +240,20 @@ notes: {en: Notes from the run, zh: 运行记录（英文）}
 made_by: {en: "Made by uavpipe {version}", zh: "由 uavpipe {version} 生成"}
 model: {en: "Detector: {name}", zh: "识别模型：{name}"}
 files: {en: "Every figure for each tree is in trees.csv and yield.gpkg.", zh: 每株树的完整数据见 trees.csv 和 yield.gpkg。}
+
+# A batch's index
+index.title: {en: All flights, zh: 全部架次}
+index.updated: {en: "Last changed {when}", zh: "最后更新于 {when}"}
+index.status: {en: Status, zh: 状态}
+index.done: {en: Counted, zh: 已完成}
+index.failed: {en: Failed, zh: 失败}
+index.waiting: {en: Waiting, zh: 等待中}
+index.counting: {en: Being counted, zh: 处理中}
+index.empty: {en: Empty, zh: 无照片}
+index.archived: {en: Left the inbox, zh: 已移出收件夹}
+index.yield_kg: {en: "Yield, kg (90% interval)", zh: 估产（公斤，90% 区间）}
+index.skipped: {en: "{n} more skipped", zh: "另跳过 {n} 张"}
+index.outdated: {en: The figures and the report are those of an earlier count., zh: 以上数字和报告来自之前的一次计数。}
+index.footer:
+  en: "A flight's name opens its report. Fruit seen is not a yield: kilograms need a few harvested trees. As a table:"
+  zh: 点击架次名称可打开报告。可见果数不是产量，估产需先实采几株样树。表格文件：

@@ -1,18 +1,6 @@
 const SUGGESTIONS = 12;
 const PRINTED_MAP = [688, 430, 3]; // CSS pixels across A4 and down, and dots for each
 
-function byId(id) {
-  return document.getElementById(id);
-}
-
-function startLanguage() {
-  const root = document.documentElement;
-  const note = () => (root.lang = byId("in-zh").checked ? "zh-CN" : "en");
-  if (!root.dataset.language && navigator.language.toLowerCase().startsWith("zh")) byId("in-zh").checked = true;
-  for (const input of document.getElementsByName("language")) input.addEventListener("change", note);
-  note();
-}
-
 function startMap(data, choose) {
   const canvas = document.querySelector("canvas");
   const map = new OrchardMap(canvas, data.map, data.ids);
@@ -91,5 +79,4 @@ function startTrees(data) {
   return map;
 }
 
-startLanguage();
 const orchardMap = byId("map") && startTrees(JSON.parse(byId("data").textContent));

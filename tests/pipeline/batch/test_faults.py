@@ -1,0 +1,109 @@
+"""Flights that fail, machines that fail, and batches that are stopped or run side by side."""
+
+import errno
+import json
+import time
+
+import psutil
+import pytest
+from filelock import Timeout
+
+import uavpipe
+from uavpipe.errors import WorkerError
+from uavpipe.pipeline.batch import turns
+from uavpipe.pipeline.batch.counting import blame
+from uavpipe.pipeline.batch.state import Store
+
+
+def test_a_failure_stops_no_other_flight_and_its_tries_end(farm, monkeypatch):
+    monkeypatch.setattr(turns, "TRIES", 2)
+    farm.add("bad", "bad"), farm.add("die", "die"), farm.add("good")
+    assert farm.batch().counted == ["good"]
+    assert "no good; mend it. It is tried again when it changes" in farm.table["bad"]["reason"]
+    assert "signal 9" in farm.table["die"]["reason"]
+    farm.batch()
+    assert [each.name for each in farm.batch().skipped] == ["bad", "die"]
+    assert farm.counted == ["bad", "die", "good", "die"]
+
+    for name in ("bad", "die"):
+        (farm.inbox / name / "act.txt").unlink()
+    (farm.inbox / "bad/a.JPG").chmod(0o644)
+    assert farm.batch().counted == ["bad"]
+    assert farm.batch(retry=True).counted == ["die"]
+
+
+def test_a_flight_that_hangs_is_stopped_and_a_bug_is_reported(farm, capsys):
+    farm.add("hang", "hang")
+    farm.batch(flight_hours=1e-5)
+    assert "--flight-hours" in farm.table["hang"]["reason"]
+    farm.add("hang", "bug")
+    farm.batch()
+    assert "ZeroDivisionError" in farm.table["hang"]["reason"]
+    assert "Traceback" in capsys.readouterr().err
+
+
+def test_faults_of_the_machine_use_up_no_try(farm, monkeypatch):
+    monkeypatch.setattr(turns, "TRIES", 1)
+    farm.add("a", "cluster"), farm.add("b", "full")
+    with pytest.raises(uavpipe.InputError, match="scheduler has gone"):
+        farm.batch(scheduler="tcp://127.0.0.1:1")  # the stand-in does not connect
+    assert farm.statuses == {"a": "waiting", "b": "waiting"}
+    assert all("scheduler has gone" in row["reason"] for row in farm.table.values())
+    (farm.inbox / "a/act.txt").unlink()
+    with pytest.raises(WorkerError, match="cannot be written"):
+        farm.batch()
+    (farm.inbox / "b/act.txt").unlink()
+    assert not farm.batch().skipped
+    assert farm.counted == ["a", "b", "a", "b"]
+
+
+def test_whose_fault_an_error_is(tmp_path):
+    def caused(message, cause):
+        error = uavpipe.InputError(message)
+        error.__context__ = cause
+        return blame(error, tmp_path / "north")
+
+    denied = PermissionError(errno.EACCES, "denied")
+    assert caused(f"{tmp_path}/north/yield.gpkg: open in another program", denied) == "machine"
+    assert caused(f"{tmp_path}/north: another uavpipe is writing there", Timeout("lock")) == "machine"
+    assert caused(f"{tmp_path}/north-flight/trees.csv: cannot be read", denied) == "input"
+
+
+def test_two_batches_share_the_flights_and_a_killed_one_blocks_nothing(farm):
+    farm.add("a", "hang"), farm.add("b")
+    with farm.start() as other:
+        try:
+            result = farm.batch()
+            assert result.headline == "2 flights: 1 counted now, 1 with another batch."
+            assert farm.statuses == {"a": "counting", "b": "done"}
+        finally:
+            counting = psutil.Process(farm.calls[0]["pid"])
+            other.kill()
+    while counting.is_running() and counting.status() != psutil.STATUS_ZOMBIE:
+        time.sleep(0.02)
+    (farm.inbox / "a/act.txt").unlink()
+    farm.add("c")
+    assert farm.batch().counted == ["c", "a"]
+    assert farm.counted == ["a", "b", "c", "a"]
+
+
+def test_a_kill_costs_a_try_and_a_polite_stop_does_not(farm):
+    farm.add("a", "hang")
+    with farm.start() as process:
+        process.terminate()
+    store = Store(farm.out)
+    assert process.returncode == 1 and not psutil.pid_exists(farm.calls[0]["pid"])
+    assert (store.get("a").tries_left, store.marker("a").exists()) == (turns.TRIES, False)
+
+    store.put(store.get("a").but(tries_left=1))
+    store.marker("a").touch()  # as the kill of its last try leaves it
+    assert "batch was killed" in farm.batch().skipped[0].reason
+    assert farm.counted == ["a"]
+
+
+def test_a_state_of_format_1_is_read(tmp_path):
+    store = Store(tmp_path)
+    store.folder.mkdir()
+    stored = {"format_version": 1, "name": "north", "source": "/in/north", "status": "failed", "reason": "why"}
+    store.marker("north").with_suffix(".json").write_text(json.dumps(stored | {"tries_left": 2}))
+    assert store.all()["north"].model_dump().items() >= (stored | {"tries_left": 2}).items()
