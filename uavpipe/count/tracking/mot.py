@@ -1,7 +1,9 @@
 """MOT text: one `frame,id,left,top,width,height[,score[,class,...]]` line a box, in pixels."""
 
+import csv
 import math
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from uavpipe.wording import counted
 MAX_FILE_MB = 256  # five million boxes
 MAX_FRAME = 10_000_000  # four days at 30 frames a second
 MAX_PX = 100_000
+MAX_LINE = 100_000  # characters that are looked at; the csv module refuses longer cells
 MAX_BOXES_A_FRAME = 5_000  # the published trackers compare every pair
 
 LAYOUT = "frame,id,left,top,width,height"
@@ -104,12 +107,12 @@ def _rows(path: Path, lines: Iterable[str]) -> Iterator[list[float]]:
         if not any(cells := _cells(line)) or cells == header:
             continue
         values = [_number(cell) for cell in cells]
-        is_text = sum(value is not None and value != ABSENT for value in values) < 4
+        is_text = sum(map(_is_given, values)) < 4
         if is_text and not started and (named := _order(f"{path}, line {number}", cells)):
             order, header = named, cells
         elif cells[0].startswith("#"):
             continue
-        elif is_text and not started and values[0] is None:
+        elif is_text and not started and not _is_given(values[0]):
             title = title or number
         else:
             started = True
@@ -120,23 +123,26 @@ def _rows(path: Path, lines: Iterable[str]) -> Iterator[list[float]]:
 
 def _cells(line: str) -> list[str]:
     """Beside any other separator, a comma is a decimal mark."""
-    line = line.replace('"', "").strip(" \r\n\ufeff")
+    line = unicodedata.normalize("NFKC", line).strip(" \r\n\ufeff")
     for mark in ";|\t":
         if line.count(mark) >= HEIGHT - 1:
-            return [cell.strip().replace(",", ".") for cell in line.split(mark)]
+            return [cell.strip(' "').replace(",", ".") for cell in line.split(mark)]
     words = line.split()
     if len(words) >= HEIGHT and not any(word.startswith(",") or word.endswith(",") for word in words):
-        return [word.replace(",", ".") for word in words]
-    return [cell.strip() for cell in line.split(",")]
+        return [word.strip('"').replace(",", ".") for word in words]
+    return [cell.strip() for cell in next(csv.reader([line[:MAX_LINE]], skipinitialspace=True))]
 
 
 def _number(cell: str) -> float | None:
-    if cell.lower() in NO_VALUE:
-        return ABSENT
+    """NaN for a cell with no value, and None for text."""
     try:
-        return value if math.isfinite(value := float(cell.replace("\N{MINUS SIGN}", "-"))) else None
+        return None if math.isinf(value := float(cell.replace("\N{MINUS SIGN}", "-"))) else value
     except ValueError:
-        return None
+        return math.nan if cell.lower() in NO_VALUE else None
+
+
+def _is_given(value: float | None) -> bool:
+    return value is not None and not math.isnan(value)
 
 
 def _order(place: str, cells: list[str]) -> list[int | None] | None:
@@ -151,13 +157,14 @@ def _order(place: str, cells: list[str]) -> list[int | None] | None:
 
 
 def _row(place: str, line: str, values: list[float | None], order: list[int | None] | None) -> list[float]:
-    if order and len(values) > max(at or 0 for at in order[:SCORE]):
-        values = [ABSENT if at is None or at >= len(values) else values[at] for at in order]
-    elif order or len(values) < SCORE or any(value != ABSENT for value in values[COLUMNS:]):
+    if order:
+        values = [math.nan if at is None or at >= len(values) else values[at] for at in order]
+    elif len(values) < SCORE or any(map(_is_given, values[COLUMNS:])):
         raise InputError(f"{place}: {counted(len(values), 'value')}; write `{LAYOUT}`, and at most four more")
-    if None in (values[FRAME], *values[LEFT:CLASS]):
-        raise InputError(f"{place}: {line.strip()!r:.80} is not all numbers; write `{LAYOUT},score` as numbers")
-    return [*(ABSENT if value is None else value for value in values), *[ABSENT] * COLUMNS][:COLUMNS]
+    if not all(map(_is_given, [values[FRAME], *values[LEFT:SCORE]])) or None in values[SCORE:CLASS]:
+        raise InputError(f"{place}: {line.strip()!r:.80} lacks a number; write `{LAYOUT}`, each like 1234.5")
+    given = [ABSENT if value is None or math.isnan(value) else value for value in values]
+    return [*given, *[ABSENT] * COLUMNS][:COLUMNS]
 
 
 def _check(path: Path, table: NDArray[np.float64]) -> None:
@@ -167,11 +174,12 @@ def _check(path: Path, table: NDArray[np.float64]) -> None:
         f"the frame is not a whole number from 0 to {MAX_FRAME:,}; number the frames from 1": (
             (frame % 1 != 0) | (frame < 0) | (frame > MAX_FRAME)
         ),
-        f"the box's size is negative or missing; write `{LAYOUT}`": (sides < 0).any(axis=1),
+        f"the box's size is negative; write `{LAYOUT}`": (sides < 0).any(axis=1),
         f"the box lies beyond {MAX_PX:,} px; give it in pixels": (np.abs(table[:, LEFT:SCORE]) > MAX_PX).any(axis=1),
-        "the boxes look like shares of the picture; multiply them by its width and height": (
-            sides.all(axis=1) & (sides.max(initial=0) <= MAX_SHARE)
+        f"the boxes' sizes look like shares of the picture, or like scores; write `{LAYOUT}` in pixels": (
+            sides.all(axis=1) & (sides.max(axis=0, initial=0) <= MAX_SHARE).any()
         ),
+        f"the boxes seem to be given by two corners; write `{LAYOUT}`": np.full(len(table), _are_corners(table)),
         f"its frame has over {MAX_BOXES_A_FRAME:,} boxes; leave out those with low scores": (
             boxes_a_frame[rows] > MAX_BOXES_A_FRAME
         ),
@@ -179,6 +187,12 @@ def _check(path: Path, table: NDArray[np.float64]) -> None:
     for fault, at_fault in faults.items():
         if at_fault.any():
             raise InputError(f"{path}, line {table[at_fault.argmax(), -1]:.0f}: {fault}")
+
+
+def _are_corners(table: NDArray[np.float64]) -> bool:
+    """Whether the fifth and sixth columns always lie beyond the third and fourth, and move with them."""
+    corners, beyond = table[:, [LEFT, TOP]], table[:, [WIDTH, HEIGHT]] - table[:, [LEFT, TOP]]
+    return len(table) > 2 and bool((beyond > 0).all() and beyond.std(axis=0).sum() < corners.std(axis=0).sum() / 2)
 
 
 def _usable(path: Path, table: NDArray[np.float64]) -> tuple[NDArray[np.float64], list[str]]:
