@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-TRIANGULATED, BEST_VIEW, CLOSE_UP = "triangulated", "best_view", "close_up"
+TRIANGULATED, BEST_VIEW, CLOSE_UP, ORTHOMOSAIC = "triangulated", "best_view", "close_up", "orthomosaic"
 ESTIMATED = "estimated"  # the `method` of a tree that was not photographed, and the `estimate` of its totals
 # Coverage that a group of unmatched photos needs over a matched one: they miss a third of the fruit on what they show.
 MATCHED_LEAD = 0.3

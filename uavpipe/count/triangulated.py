@@ -44,7 +44,7 @@ def count_triangulated(
     exposure = expose(views, [name in boxes for name in names], scenes_of(views, crowns, solids), len(crowns))
     coverage = exposure.coverage(2) * whole
     has_count = (coverage >= MIN_COVERAGE) | (exposure.aimed_at & (coverage > 0))
-    crown = _crowns_of(fruit.points_m, crowns)
+    crown = crowns_of(fruit.points_m, crowns)
     tree, lone = np.append(trees, -1)[crown], fruit.views == 1
     credible = ~lone
     credible[lone] = likeliest(by_tree(fruit.chance, fruit.views, fruit.framed, crown)[lone], crown[lone])
@@ -78,7 +78,7 @@ def whole_shares(crowns: Geometries, seen: shapely.Geometry) -> Floats:
     return np.asarray(np.interp(1 - shapely.contains(inside, rims).mean(axis=1), CUT_SHARES, LEFT_SHARES))
 
 
-def _crowns_of(points_m: Floats, crowns: Geometries) -> NDArray[np.intp]:
+def crowns_of(points_m: Floats, crowns: Geometries) -> NDArray[np.intp]:
     """The nearest crown to each point, or -1. Where two crowns hold it, the one that it is deeper in."""
     points, sizes_m = shapely.points(points_m[:, :2]), radii(crowns)
     crown, point = shapely.STRtree(points).query(crowns, "dwithin", RIM_M + RIM_RADII * sizes_m)

@@ -31,7 +31,7 @@ class Detector:
 
     @property
     def largest_px(self) -> float:
-        return LARGEST_FRUIT * self.card.fruit_px
+        return largest_px_of(self.card.fruit_px)
 
     def reading_at(self, fruit_px: float | None) -> "Detector":
         """With another size in place of the card's, if one is given."""
@@ -62,6 +62,10 @@ class Detector:
             if not bare.holds(sure_boxes(boxes, self.card)):
                 return boxes
         return self.search(image_rgb, tiles)
+
+
+def largest_px_of(model_fruit_px: float) -> float:
+    return LARGEST_FRUIT * model_fruit_px
 
 
 def sure_boxes(boxes: Boxes, card: Card) -> Boxes:

@@ -56,14 +56,20 @@ def overlap_for(largest_fruit_px: float) -> int:
 
 
 def merge_tiles(
-    found: Sequence[Boxes], tiles_xyxy: NDArray[np.int64], width: int, height: int, nms: Nms = "iou"
+    found: Sequence[Boxes],
+    tiles_xyxy: NDArray[np.int64],
+    width: int,
+    height: int,
+    nms: Nms = "iou",
+    edge_px: float = EDGE_PX,
 ) -> Boxes:
     """The picture's boxes from each tile's own, which are given in the tile's pixels."""
     alone, shared = [], []
     for boxes, tile in zip(found, tiles_xyxy, strict=True):
         placed = boxes.shifted(tile[0], tile[1]).clipped(width, height)
-        whole = placed[~_at_inner_edge(placed, tile, width, height)]
-        neighbours = tiles_xyxy[(tiles_xyxy != tile).any(axis=1)]
+        whole = placed[~_at_inner_edge(placed, tile, width, height, edge_px)]
+        touching = ((tiles_xyxy[:, :2] <= tile[2:]) & (tiles_xyxy[:, 2:] >= tile[:2])).all(axis=1)
+        neighbours = tiles_xyxy[touching & (tiles_xyxy != tile).any(axis=1)]
         inside = (whole.xyxy[:, None, :2] < neighbours[:, 2:]) & (whole.xyxy[:, None, 2:] > neighbours[:, :2])
         in_overlap = inside.all(axis=2).any(axis=1)
         alone.append(whole[~in_overlap])
@@ -71,6 +77,8 @@ def merge_tiles(
     return Boxes.join([*alone, suppress(Boxes.join(shared), nms)])
 
 
-def _at_inner_edge(boxes: Boxes, tile_xyxy: NDArray[np.int64], width: int, height: int) -> NDArray[np.bool_]:
+def _at_inner_edge(
+    boxes: Boxes, tile_xyxy: NDArray[np.int64], width: int, height: int, edge_px: float
+) -> NDArray[np.bool_]:
     gaps = (boxes.xyxy - tile_xyxy) * (1, 1, -1, -1)
-    return np.asarray(((gaps < EDGE_PX) & (tile_xyxy != (0, 0, width, height))).any(axis=1))
+    return np.asarray(((gaps < edge_px) & (tile_xyxy != (0, 0, width, height))).any(axis=1))

@@ -3,7 +3,7 @@
 import io
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -39,12 +39,12 @@ def decode_rgb(picture: Picture, scale: float) -> Pixels:
             image_rgb = _decode_tiff(picture)
         else:
             image_rgb = _decode_with_pillow(picture)
-    return _upright(_resize(image_rgb, size), picture.orientation)
+    return _upright(resize_to(image_rgb, size), picture.orientation)
 
 
 def resize_rgb(image_rgb: Pixels, scale: float) -> Pixels:
     """Antialiased resize to the size that `read_rgb` gives. If that is the present size, nothing is copied."""
-    return _resize(image_rgb, scaled_size(image_rgb.shape[1], image_rgb.shape[0], scale))
+    return resize_to(image_rgb, scaled_size(image_rgb.shape[1], image_rgb.shape[0], scale))
 
 
 def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
@@ -53,12 +53,12 @@ def scaled_size(width: int, height: int, scale: float) -> tuple[int, int]:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def _resize(image_rgb: Pixels, size: tuple[int, int]) -> Pixels:
+def resize_to(image_rgb: Pixels, size: tuple[int, int]) -> Pixels:
     height, width = image_rgb.shape[:2]
     if size == (width, height):
         return np.ascontiguousarray(image_rgb)
     if (width, height) == (4 * size[0], 4 * size[1]):  # OpenCV has fast code only for halving
-        image_rgb = _resize(image_rgb, (2 * size[0], 2 * size[1]))
+        image_rgb = resize_to(image_rgb, (2 * size[0], 2 * size[1]))
     shrinks = size[0] <= width and size[1] <= height
     return np.asarray(cv2.resize(image_rgb, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR))
 
@@ -89,7 +89,8 @@ def _decode_tiff(picture: Picture) -> Pixels:
             palette = np.array(list(dataset.colormap(1).values()), np.uint8)[:, :3]
             return np.asarray(palette[dataset.read(1)])
         if dataset.profile.get("compress") == "jpeg" and dataset.count <= 3:
-            _check_jpeg_blocks(dataset, picture.data)
+            for block, _ in dataset.block_windows(1):
+                check_jpeg_block(dataset, io.BytesIO(picture.data), block)
         image = np.empty((dataset.height, dataset.width, 3), dataset.dtypes[0])
         dataset.read([1, 2, 3] if picture.bands == 3 else [1, 1, 1], out=image.transpose(2, 0, 1))
         bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 8 * image.itemsize))
@@ -98,15 +99,16 @@ def _decode_tiff(picture: Picture) -> Pixels:
     return image.astype(np.uint8, copy=False)
 
 
-def _check_jpeg_blocks(dataset: Any, tiff: bytes) -> None:
-    """GDAL fills a damaged block with grey and only logs it, so each is first decoded small and strictly."""
+def check_jpeg_block(dataset: Any, tiff: BinaryIO, block: tuple[int, int]) -> None:
+    """GDAL fills a damaged block with grey and only logs it, so the one at that row and column is decoded strictly."""
     tables = bytes.fromhex(dataset.get_tag_item("JPEGTABLES", "TIFF", 1) or "").removesuffix(jpeg.END) or jpeg.START
-    for band in dataset.indexes if dataset.profile["interleave"] == "band" else [1]:
-        for (row, column), _ in dataset.block_windows(band):
-            at, size = (
-                int(dataset.get_tag_item(f"BLOCK_{of}_{column}_{row}", "TIFF", band)) for of in ("OFFSET", "SIZE")
-            )
-            jpeg.decode_rgb(tables + tiff[at + len(jpeg.START) : at + size], 1, 1)
+    for band in dataset.indexes if dataset.interleaving.name == "band" else [1]:
+        at, size = (
+            dataset.get_tag_item(f"BLOCK_{of}_{block[1]}_{block[0]}", "TIFF", band) for of in ("OFFSET", "SIZE")
+        )
+        if at and size:  # a sparse file leaves its empty blocks out
+            tiff.seek(int(at))
+            jpeg.decode_rgb(tables + tiff.read(int(size))[len(jpeg.START) :], 1, 1)
 
 
 def _decode_with_pillow(picture: Picture) -> Pixels:

@@ -11,11 +11,11 @@ from pyproj.exceptions import CRSError
 
 from uavpipe.detect.models import open_model
 from uavpipe.errors import InputError
+from uavpipe.flight.files import list_footage
+from uavpipe.flight.orthomosaic.files import mosaic_in
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
-from uavpipe.pipeline.detection import DetectionStage
 from uavpipe.pipeline.intake import default_out
-from uavpipe.pipeline.label_files import import_detections
 from uavpipe.pipeline.outcome import Outcome
 from uavpipe.pipeline.record import Record
 from uavpipe.pipeline.trust import describe_model, is_evaluated
@@ -48,6 +48,8 @@ def run(flight: str | Path, *, config: str | Path | None = None, **options: Any)
 def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last: bool = False) -> Census:
     """`run`, on a cluster that may serve other flights too. After the `last`, it closes while the result is written."""
     out = settings.out or default_out(folder)
+    if read_record(out).get("command") == "track":
+        raise InputError(f"{out}: it holds the result of `uavpipe track`, which would be lost; choose another --out")
     model = None if settings.detections else open_model(settings)
     record = Record("run", folder, settings, model)
     _check_crs(settings.crs)
@@ -58,40 +60,32 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
         from uavpipe.count.calibration.reuse import conditions_of
         from uavpipe.pipeline.identities import inherit_ids, read_history
         from uavpipe.pipeline.known import read_inputs, with_extras
-        from uavpipe.pipeline.mapping import map_flight
+        from uavpipe.pipeline.mosaic_census import count_mosaic
+        from uavpipe.pipeline.mosaic_intake import read_mosaic_inputs
+        from uavpipe.pipeline.mosaic_mapping import MappedMosaic
+        from uavpipe.pipeline.mosaic_pictures import picture_mosaic
+        from uavpipe.pipeline.photo_census import count_photos
         from uavpipe.pipeline.pictures import take_pictures
         from uavpipe.pipeline.publishing import CALIBRATION, publish
         from uavpipe.pipeline.review import flaws_of_run
-        from uavpipe.pipeline.tree_folders import folders_of, map_folders
+        from uavpipe.pipeline.tree_folders import folders_of
         from uavpipe.pipeline.yields import check_field_data, read_field_data, work_out_yields
 
         with record.timing("reading"):
             given = read_field_data(settings, settings.harvest)
-            flown, known, notes = read_inputs(folder, out, settings, cluster)
+            if mosaic := mosaic_in(list_footage(folder)):
+                flown, known, notes = read_mosaic_inputs(mosaic, out, settings)
+            else:
+                flown, known, notes = read_inputs(folder, out, settings, cluster)
             check_field_data(given, flown.photos, known.inventory, settings.by)
         held.enter_context(claiming(out))
         history = read_history(out, flown.photos, settings)
         cluster.shared = [known.heights.path] if known.heights else []
         work = ClusterWork(cluster, cache)
-        folders = folders_of(flown.photos, flown.skipped, known, settings.tree_folders, work)
-        with record.timing("detecting"):
-            if model:
-                found = DetectionStage(model, settings, cluster, cache).run(flown.photos)
-            else:
-                assert settings.detections
-                found = import_detections(settings.detections, flown, settings.score)
-        with record.timing("mapping"):
-            failed = {photo.name for photo in found.skipped}
-            skipped = flown.skipped + found.skipped
-            mapped = (partial(map_folders, folders) if folders else map_flight)(
-                [photo for photo in flown.photos if photo.name not in failed],
-                found.fruit,
-                skipped=skipped,
-                classes=list(found.classes),
-                known=known,
-                crs=settings.crs,
-                work=work,
-            )
+        folders = [] if mosaic else folders_of(flown.photos, flown.skipped, known, settings.tree_folders, work)
+        count = count_mosaic if mosaic else partial(count_photos, folders)
+        found, mapped = count(flown, known, model, settings, work, record)
+        skipped = flown.skipped + found.skipped
         # A photo that has ended a worker is not to be decoded in this process.
         threads = work if work.crashed else ThreadWork(cache, settings.workers)
         if last and not work.crashed:
@@ -101,10 +95,13 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
         is_inventory = not found.boxes and not layers.trees.empty  # every photo is too high to show fruit
         notes += found.notes + mapped.notes + ([describe_model(model)] if model and found.boxes else [])
         with record.timing("picturing"):
-            pictures = take_pictures(mapped, threads)
-            flaws = flaws_of_run(
-                flown.photos, skipped, layers, work=threads, model=model, fruit_mm=settings.fruit_mm, folders=folders
-            )
+            if isinstance(mapped, MappedMosaic):
+                pictures, flaws = picture_mosaic(mapped, threads), mapped.flaws
+            else:
+                pictures, fruit_mm = take_pictures(mapped, threads), settings.fruit_mm
+                flaws = flaws_of_run(
+                    flown.photos, skipped, layers, work=threads, model=model, fruit_mm=fruit_mm, folders=folders
+                )
         stored: dict[str, Any] = record.closed(flown, found, notes) | {
             "flaws": [flaw.model_dump(mode="json") for flaw in flaws],
             "model_checked": model and is_evaluated(model),
@@ -113,7 +110,8 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
         layers = _dated(layers, stored["taken"])
         yields = work_out_yields(layers, given, conditions_of(stored, layers), settings, earlier=out / CALIBRATION)
         told = publish(out, yields, stored, settings, pictures, ledger=ledger, by_folder=bool(folders))
-    headline = (_inventory_headline if is_inventory else _headline)(layers, len(flown.photos) - len(failed))
+    source = "the orthomosaic" if mosaic else counted(len(flown.photos) - len(found.skipped), "photo")
+    headline = (_inventory_headline if is_inventory else _headline)(layers, f"from {source}")
     sampling = f'For a yield, photograph a sample of the trees closely. To draw it, run: uavpipe plan --trees "{out}"'
     return Census(
         headline=f"{headline} {told.totals}".strip(),
@@ -144,14 +142,13 @@ def _check_crs(name: str | None) -> None:
         raise InputError(f"--crs {name}: not a CRS for maps; give a projected or geographic one, such as EPSG:4547")
 
 
-def _inventory_headline(layers: "Layers", photos: int) -> str:
+def _inventory_headline(layers: "Layers", source: str) -> str:
     areas_m2 = layers.trees.crown_area_m2.dropna()
     size = f" A typical crown covers {areas_m2.median():.1f} square metres." if len(areas_m2) else ""
-    return f"An inventory of {counted(len(layers.trees), 'tree')}, from {counted(photos, 'photo')}.{size}"
+    return f"An inventory of {counted(len(layers.trees), 'tree')}, {source}.{size}"
 
 
-def _headline(layers: "Layers", photos: int) -> str:
-    source = f"from {counted(photos, 'photo')}"
+def _headline(layers: "Layers", source: str) -> str:
     if layers.trees.empty:
         return f"No trees mapped, and {len(layers.detections):,} sightings of fruit, {source}."
     counts = layers.trees["fruit_count"].dropna()

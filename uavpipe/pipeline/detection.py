@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from uavpipe.pipeline.dispatch import Detecting
 from uavpipe.pipeline.model_notes import yolo_notes
 from uavpipe.pipeline.work import ClusterWork
 from uavpipe.settings import SMALLEST_FRUIT_PX, TYPICAL_FRUIT_MM, DetectorSettings
-from uavpipe.survey.work import Arrays
+from uavpipe.survey.work import Arrays, Key
 from uavpipe.weights import Model
 from uavpipe.wording import counted
 
@@ -85,9 +86,7 @@ class DetectionStage:
         fruit_mm = settings.fruit_mm or TYPICAL_FRUIT_MM
         high = [photo for photo in photos if seems_too_high(photo, fruit_mm)]
         low = [photo for photo in photos if not seems_too_high(photo, fruit_mm)]
-        if isinstance(self.model, YoloModel) and not (self.model.sized or settings.scale):
-            self.found.measured_px = self._size_model(low or high, self.model)
-        if fixed := settings.scale or (settings.fruit_px and scale_for(settings.fruit_px, self._model_px)):
+        if fixed := self._fixed_scale(low or high):
             self._detect(photos, fixed, fixed=True)
             if high:
                 self.found.notes.append(
@@ -110,6 +109,13 @@ class DetectionStage:
                 "To count fruit, fly lower or use a longer lens; if the fruit is larger, give --fruit-mm; "
                 "if the trees were close to the camera, give --fruit-px."
             )
+
+    def _fixed_scale(self, photos: Sequence[Photo]) -> float | None:
+        """The scale that the settings give, if they do. A model without a card is first tried on the photos."""
+        settings = self.settings
+        if isinstance(self.model, YoloModel) and not (self.model.sized or settings.scale):
+            self.found.measured_px = self._size_model(photos, self.model)
+        return settings.scale or (settings.fruit_px and scale_for(settings.fruit_px, self._model_px))
 
     @property
     def _model_px(self) -> float:
@@ -163,11 +169,16 @@ class DetectionStage:
             self._sent.add((photos[number].name, task))
             return photos[number]
 
-        if self.found.measured_px:
-            options["model_px"] = self.found.measured_px
-        model = self.model.key if isinstance(self.model, YoloModel) else self.model.digest
-        keys = [(tasks.VERSION, model, options, photo.digest) for photo in photos]
+        options = self._with_model_px(options)
+        keys = [self._key(options, photo.digest) for photo in photos]
         return self._work.cached(activity, partial(task, **options), keys, send)
+
+    def _with_model_px(self, options: dict[str, Any]) -> dict[str, Any]:
+        return options | {"model_px": self.found.measured_px} if self.found.measured_px else options
+
+    def _key(self, options: dict[str, Any], pixels: object) -> Key:
+        model = self.model.key if isinstance(self.model, YoloModel) else self.model.digest
+        return tasks.VERSION, model, options, pixels
 
 
 def _sample(photos: Sequence[Photo]) -> list[Photo]:

@@ -11,13 +11,16 @@ from uavpipe.count.anchors import read_anchors
 from uavpipe.count.exposure import aim
 from uavpipe.count.vantages import Vantage
 from uavpipe.errors import InputError
+from uavpipe.flight.orthomosaic.image import Orthomosaic
 from uavpipe.flight.photo import Photo
 from uavpipe.pipeline.mapping import Mapped
+from uavpipe.pipeline.mosaic_mapping import MappedMosaic
 from uavpipe.publish.ledger_file import read_ledger
 from uavpipe.publish.result import result_folder
 from uavpipe.settings import RunSettings
 from uavpipe.survey.fitting.shift import Indices
 from uavpipe.survey.ledger import Issued, Ledger, entered, fingerprint, issue_ids, joined
+from uavpipe.survey.orthomosaic.spots import spot_of, spots_in, tree_at
 from uavpipe.survey.pairing import Flown
 from uavpipe.wording import counted
 
@@ -41,7 +44,7 @@ def read_history(out: Path, photos: Sequence[Photo], settings: RunSettings) -> H
         return History(ledger, {}, settings)
     if not ledger.placed_ids:
         raise InputError("--anchor names a tree of a tree map or an earlier result; give --trees or --earlier")
-    names = {photo.name for photo in photos}
+    names = spots_in(settings.anchor) if isinstance(photos[0], Orthomosaic) else {photo.name for photo in photos}
     return History(ledger, read_anchors(settings.anchor, names, ledger.placed_ids, "the earlier result"), settings)
 
 
@@ -62,13 +65,13 @@ def inherit_ids(mapped: Mapped, history: History, *, by_folder: bool = False) ->
         layers.trees,
         Flown(layers.photos, layers.footprints),
         keep=np.full(len(layers.trees), bool(settings.trees)),
-        named=_named_rows(mapped.vantages, history.anchors),
+        named=_named_rows(mapped, history.anchors),
         same_plot=bool(settings.earlier),
     )
     ids = pd.Series(issued.ids, layers.trees.tree_id.to_numpy(), "string")
     fruit = layers.fruit.assign(tree_id=ids.reindex(layers.fruit.get("tree_id", [])).array)
     layers = replace(layers, trees=layers.trees.assign(tree_id=ids.array), fruit=fruit)
-    notes = _notes(issued, settings.earlier, mapped.vantages) if history.ledger.placed_ids else []
+    notes = _notes(issued, settings.earlier, mapped) if history.ledger.placed_ids else []
     return replace(mapped, layers=layers, notes=mapped.notes + notes), issued.ledger
 
 
@@ -77,8 +80,10 @@ def _middle_tree(vantage: Vantage) -> int:
     return int(next(iter(vantage.trees[aim(vantage.view, vantage.solids, 0.0)]), -1))
 
 
-def _named_rows(vantages: Sequence[Vantage], anchors: Mapping[str, str]) -> dict[int, str]:
-    rows = {vantage.photo.name: _middle_tree(vantage) for vantage in vantages if vantage.photo.name in anchors}
+def _named_rows(mapped: Mapped, anchors: Mapping[str, str]) -> dict[int, str]:
+    rows = {vantage.photo.name: _middle_tree(vantage) for vantage in mapped.vantages if vantage.photo.name in anchors}
+    if isinstance(mapped, MappedMosaic):
+        rows = {spot: tree_at(mapped.ground, mapped.layers.trees, spot) for spot in anchors}
     named: dict[int, str] = {}
     for name, tree_id in anchors.items():
         if rows.get(name, -1) < 0:
@@ -90,7 +95,7 @@ def _named_rows(vantages: Sequence[Vantage], anchors: Mapping[str, str]) -> dict
     return named
 
 
-def _notes(issued: Issued, earlier: Path | None, vantages: Sequence[Vantage]) -> list[str]:
+def _notes(issued: Issued, earlier: Path | None, mapped: Mapped) -> list[str]:
     source, told, notes = earlier or "the earlier result in this folder", [], []
     if len(issued.inherited) and (earlier or len(issued.new)):
         told.append(f"{counted(len(issued.inherited), 'tree')} with ids from {source}")
@@ -101,11 +106,14 @@ def _notes(issued: Issued, earlier: Path | None, vantages: Sequence[Vantage]) ->
     if told:
         notes.append(f"Ids: {'; '.join(told)}.")
     if len(issued.unsure):
+        where, place = "in the middle of a photo", _photo_of_one(mapped.vantages, issued.unsure)
+        if isinstance(mapped, MappedMosaic):
+            crown = mapped.layers.trees.geometry.iloc[issued.unsure[:1]].to_crs(mapped.ground.frame.crs).iloc[0]
+            where, place = "at a place in the mosaic", spot_of(mapped.ground, crown)
         notes.append(
             f"Cannot tell which tree is which: the fit to {source} is ambiguous, and ids such as "
             f"{issued.ids[issued.unsure[0]]} stand in for those of {counted(len(issued.unsure), 'tree')}. Give the "
-            "earlier id of the tree in the middle of a photo, and run again: "
-            f'--anchor "{_photo_of_one(vantages, issued.unsure)}=TREE_ID"'
+            f'earlier id of the tree {where}, and run again: --anchor "{place}=TREE_ID"'
         )
     return notes
 

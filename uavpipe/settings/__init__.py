@@ -26,6 +26,8 @@ def _parted(value: object) -> list[str]:
 
 def _lowered(value: object) -> list[str]:
     return list(dict.fromkeys(name.lower() for name in _parted(value)))
+
+
 VIDEOS = "Of a folder with both, use the videos or the photos. If unset, the photos, unless they are only a few."
 
 
@@ -116,7 +118,10 @@ class RunSettings(YieldSettings, DetectorSettings):
     poses: Path | None = Field(None, description="Camera poses from COLMAP, OpenDroneMap or Metashape.")
     heights: Path | None = Field(None, description="A surface or canopy-height GeoTIFF. From the photos if unset.")
     window_px: int = Field(
-        4096, ge=256, le=16384, description="The side of the windows that an orthomosaic is read in. No count depends on it."
+        4096,
+        ge=256,
+        le=16384,
+        description="The side of the windows that an orthomosaic is read in. No count depends on it.",
     )
     detections: Path | None = Field(None, description="YOLO files, or a video's MOT text, in place of the detector.")
     crs: str | None = Field(None, description="CRS of the result. The flight's UTM zone if unset.")

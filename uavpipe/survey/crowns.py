@@ -48,9 +48,7 @@ def find_crowns(views: Sequence[View]) -> Geometries:
         support.append(1 + len(set(owners[same[free[same]]])))
         free[[best, *same]] = False
     kept = np.array(founders, int)[np.array(support) >= MIN_SUPPORT * _plain_views(views, centres_m[founders])]
-    if len(kept):
-        kept = kept[radii_m[kept] >= MIN_SIZE * np.average(radii_m[kept], weights=radii_m[kept] ** 2)]
-    crowns = without_overlaps(outlines[kept])
+    crowns = without_overlaps(outlines[kept[is_no_tuft(radii_m[kept])]])
     return crowns[row_order(centres(crowns))]
 
 
@@ -60,6 +58,10 @@ def find_glimpses(views: Sequence[View], crowns: Geometries) -> Geometries:
     glimpses = glimpses[np.argsort(-shapely.area(glimpses), kind="stable")]
     _, known = shapely.STRtree(shapely.centroid(glimpses)).query(crowns, "dwithin", GLIMPSE_GAP * radii(crowns))
     return without_overlaps(np.delete(glimpses, known))
+
+
+def is_no_tuft(radii_m: Floats) -> NDArray[np.bool_]:
+    return radii_m >= (MIN_SIZE * np.average(radii_m, weights=radii_m**2) if len(radii_m) else 0)
 
 
 def centres(crowns: Geometries) -> Floats:

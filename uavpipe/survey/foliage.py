@@ -59,8 +59,13 @@ def foliage_mask(image_rgb: NDArray[np.uint8], fruit: Boxes, widest_px: float) -
     return np.asarray(cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, disc) > 0)
 
 
-def crown_outlines(image_rgb: NDArray[np.uint8], mask: Mask, widest_px: float) -> list[Outline]:
-    """Cut the foliage at its necks. Closed canopy beyond the radius `widest_px` is cut along its shade instead."""
+def crown_outlines(
+    image_rgb: NDArray[np.uint8], mask: Mask, widest_px: float, closed_cut: float = CLOSED_CUT
+) -> list[Outline]:
+    """Cut the foliage at its necks. Closed canopy beyond the radius `widest_px` is cut along its shade instead.
+
+    Canopy is closed if over `closed_cut` of its outline is on the picture's edge.
+    """
     pieces = _split_at_necks(mask)
     cell_xy = np.array(image_rgb.shape[1::-1]) / mask.shape[::-1]
     widest = widest_px / CELL_PX
@@ -69,7 +74,7 @@ def crown_outlines(image_rgb: NDArray[np.uint8], mask: Mask, widest_px: float) -
     for piece, window in _each(pieces):
         corner_xy = np.array([window[1].start, window[0].start])
         parts = [(_rounded(piece), corner_xy)]
-        if piece.sum() > np.pi * widest**2 and _trace(piece, corner_xy, mask, cell_xy).on_edge.mean() > CLOSED_CUT:
+        if piece.sum() > np.pi * widest**2 and _trace(piece, corner_xy, mask, cell_xy).on_edge.mean() > closed_cut:
             crowns = _split_by_shade(piece, brightness[window], widest)
             parts = [(part, corner_xy + np.array([x.start, y.start])) for part, (y, x) in _each(crowns)] or parts
         outlines += [_trace(*part, mask, cell_xy) for part in parts if part[0].sum() >= np.pi * MIN_RADIUS_CELLS**2]

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 import rasterio
 import shapely
-from pyproj import CRS, Transformer
+from pyproj import Transformer
 from rasterio.enums import ColorInterp, Resampling
+from rasterio.env import set_gdal_config
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 from scipy import ndimage
 
 from uavpipe.errors import InputError
+from uavpipe.flight.orthomosaic.header import to_lon_lat
 from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Plane
 from uavpipe.survey.frame import WGS84, Frame
 
@@ -32,6 +34,7 @@ COARSEST_PIXEL_M = 1.05  # a crown must be a few pixels wide
 SAMPLES_ACROSS, SAMPLE_M, SAMPLE_PX = 8, 20.0, 96
 GROUND_NOISE_M = 0.5  # how far from zero the ground lies in heights above it
 TALLEST_TREE_M = 60.0
+CACHE_BYTES = 128 << 20  # of decoded blocks. GDAL would keep 5% of the machine's memory, in each process
 HIGHEST_RIM_M = 3.0  # where crowns begin, in a file that leaves the ground out
 
 
@@ -55,6 +58,7 @@ class Heights:
 
     def block_m(self, frame: Frame, block_ij: Cells, cell_m: float) -> Plane:
         """The heights of one block of the frame's cells; rows run northwards."""
+        set_gdal_config("GDAL_CACHEMAX", CACHE_BYTES)  # for good: a worker's other threads share it
         west, north = (block_ij + np.array([0, BLOCK_CELLS])) * cell_m
         with (
             _opened(self.path) as dataset,
@@ -88,7 +92,7 @@ def read_heights(path: Path) -> Heights:
     """Check a file and tell its kind from a sample of its values. Raises InputError."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such file; {REMEDY}")
-    with _opened(path.absolute()) as dataset:
+    with rasterio.Env(GDAL_CACHEMAX=CACHE_BYTES), _opened(path.absolute()) as dataset:
         heights = _described(path, dataset)
         samples = list(_samples(dataset, heights.pixel_m))
     heights = replace(heights, nodata=_nodata(heights, np.concatenate([sample.compressed() for sample in samples])))
@@ -115,22 +119,15 @@ def _described(path: Path, dataset: Any) -> Heights:
     bands = [kind for kind in dataset.colorinterp if kind != ColorInterp.alpha]
     if len(bands) != 1 or bands[0] == ColorInterp.palette or (dataset.dtypes[0] == "uint8" and dataset.scales[0] == 1):
         raise InputError(f"{path}: it is a picture, such as an orthomosaic or a hillshade, and not heights; {REMEDY}")
-    crs = CRS(dataset.crs.to_wkt()) if dataset.crs else None
-    if crs is None or dataset.transform.is_identity or not (crs.is_projected or crs.is_geographic):
-        raise InputError(f"{path}: it has no CRS that places it on the Earth; export it with one")
-    to_lon_lat = Transformer.from_crs(crs.to_2d(), 4326, always_xy=True)
     rim = shapely.segmentize(shapely.box(0, 0, dataset.width, dataset.height), max(dataset.shape) / 8)
-    column, row = shapely.get_coordinates(rim).T
-    lon, lat = to_lon_lat.transform(*rasterio.transform.xy(dataset.transform, row, column, offset="ul"))
-    if not (np.abs(lat) <= 90).all():
-        raise InputError(f"{path}: its coordinates do not fit its CRS, {crs.name}; export it with the right one")
-    pixel_m = WGS84.line_length(lon, lat) / rim.length
+    crs, lon_lat = to_lon_lat(path, dataset, shapely.get_coordinates(rim))
+    pixel_m = WGS84.line_length(*lon_lat.T) / rim.length
     if pixel_m > COARSEST_PIXEL_M:
         raise InputError(f"{path}: its pixels of {pixel_m:.1f} m are too coarse to show crowns; give 1 m or finer")
     # Heights are in the band's unit, else in that of the vertical axis, else in that of the map.
     unit_m = crs.axis_info[-1].unit_conversion_factor if crs.is_projected or len(crs.axis_info) > 2 else 1.0
     unit_m = UNITS_M.get(dataset.units[0].lower(), 1.0) if dataset.units[0] else unit_m
-    outline = shapely.Polygon(np.column_stack([lon, lat]))
+    outline = shapely.Polygon(lon_lat)
     scale_m, offset_m = dataset.scales[0] * unit_m, dataset.offsets[0] * unit_m
     return Heights(path.absolute(), outline, pixel_m, scale_m, offset_m, dataset.nodata)
 

@@ -47,8 +47,16 @@ class _Move:
 
 def trees_in(heights: Heights, frame: Frame, area: shapely.Geometry, work: Work) -> gpd.GeoDataFrame:
     """As `find_trees`, for the crowns that touch an area of the frame, where the raster puts them."""
-    surface = _read(heights, frame, area, cell_for(heights.pixel_m / 2), work)
-    (trees,) = find_trees([Surface(surface.grid, supplied=True)], work)
+    return trees_on(surface_in(heights, frame, area, work), area, work)
+
+
+def surface_in(heights: Heights, frame: Frame, area: shapely.Geometry, work: Work, least_m: float = 0.0) -> Surface:
+    """The raster in and around an area, in cells no finer than `least_m`."""
+    return Surface(_read(heights, frame, area, cell_for(max(heights.pixel_m / 2, least_m)), work).grid, supplied=True)
+
+
+def trees_on(surface: Surface, area: shapely.Geometry, work: Work) -> gpd.GeoDataFrame:
+    (trees,) = find_trees([surface], work)
     return trees[trees.intersects(area)].reset_index(drop=True)
 
 

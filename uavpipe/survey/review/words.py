@@ -189,6 +189,38 @@ FLAWS = {
         "照片中没有找到树冠。",
         "请拍到完整的树冠及周围的地面，或用 --trees 提供树木分布图。",
     ),
+    "mosaic_no_trees": (
+        "No crowns were found in the mosaic.",
+        "Give its surface model with --heights, or a tree map with --trees.",
+        "正射影像中没有找到树冠。",
+        "请用 --heights 提供数字表面模型，或用 --trees 提供树木分布图。",
+    ),
+    "mosaic_coarse": (
+        "The mosaic is too coarse to show fruit, so counts are left empty, not 0: in pixels of {pixel:.1f} mm a fruit "
+        "of {mm:g} mm is {px:.1f} px wide, and under {least:g} px none can be seen.",
+        "To count fruit, use pixels of about {wanted:.1f} mm, or the photos; if the fruit is larger, give --fruit-mm.",
+        "正射影像分辨率太低，看不到果实，计数留空而不记为 0：像元为 {pixel:.1f} 毫米时，{mm:g} 毫米的果实只有 "
+        "{px:.1f} 像素，至少需要 {least:g} 像素。",
+        "如需数果，请使用像元约 {wanted:.1f} 毫米的影像或原始照片；若果实更大，请用 --fruit-mm 指定。",
+    ),
+    "mosaic_fruit_small": (
+        "In pixels of {pixel:.1f} mm a fruit of {mm:g} mm is only {px:.0f} px wide, so much of it is missed.",
+        "Use pixels of about {wanted:.1f} mm, or the photos themselves.",
+        "像元为 {pixel:.1f} 毫米时，{mm:g} 毫米的果实只有 {px:.0f} 像素宽，漏检会很多。",
+        "请使用像元约 {wanted:.1f} 毫米的影像或原始照片。",
+    ),
+    "mosaic_damaged": (
+        "A part of the mosaic could not be read. It is a gap in the footprint, and lowers the coverage of trees there.",
+        "Copy or export the mosaic again.",
+        "正射影像有一部分无法读取，该处按空缺处理，相应树木的覆盖率会降低。",
+        "请重新复制或导出正射影像。",
+    ),
+    "mosaic_partial": (
+        "The mosaic shows only a part of {trees:tree} ({ids}), so counts there are low or missing.",
+        "Let it reach past the outer trees; see the coverage column.",
+        "{trees} 棵树只有一部分在正射影像内（{ids}），计数偏低或缺失。",
+        "影像范围应超出最外侧的树；详见 coverage 列。",
+    ),
 }
 VERDICTS = {
     Verdict.YES: Words(en="This flight can be counted.", zh="本次飞行可以计数。"),

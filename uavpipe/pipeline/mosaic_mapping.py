@@ -1,0 +1,96 @@
+"""From an orthomosaic and its boxes to the layers of a result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import geopandas as gpd
+import numpy as np
+import shapely
+
+from uavpipe.boxes import Boxes
+from uavpipe.count.layers import Layers
+from uavpipe.count.overhead import count_overhead
+from uavpipe.count.photo_table import photo_table
+from uavpipe.count.tables import detection_table, fruit_tables, tree_table
+from uavpipe.count.tally import combine
+from uavpipe.flight.orthomosaic.image import Corners
+from uavpipe.flight.photo import Skipped
+from uavpipe.pipeline import mosaic_notes
+from uavpipe.pipeline.known import Known
+from uavpipe.pipeline.mapping import Mapped, published
+from uavpipe.settings import RunSettings
+from uavpipe.survey.flaws import Flaw
+from uavpipe.survey.frame import Placement
+from uavpipe.survey.group import SOLVED_ERROR_M, Group
+from uavpipe.survey.orchard import Fit, Orchard, settle_orchard
+from uavpipe.survey.orthomosaic.crowns import find_mosaic_crowns
+from uavpipe.survey.orthomosaic.ground import Ground
+from uavpipe.survey.orthomosaic.overview import Overview
+from uavpipe.survey.orthomosaic.spots import spot_m
+from uavpipe.survey.work import Work
+
+IN_PLACE_M = 0.3  # crowns that lie this near their trees as they are have seldom come there by chance
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MappedMosaic(Mapped):
+    """It has no vantages."""
+
+    overview: Overview
+    ground: Ground
+    fit: Fit  # from the mosaic to the map
+    skipped: list[Skipped]  # the mosaic, if a part of it was lost
+    flaws: list[Flaw]
+
+
+def map_mosaic(
+    overview: Overview,
+    boxes: Mapping[str, Boxes],
+    unsearched: Mapping[Corners, str],
+    *,
+    classes: list[str],
+    known: Known,
+    settings: RunSettings,
+    work: Work,
+) -> MappedMosaic:
+    """`boxes` lacks the mosaic if that is too coarse to show fruit."""
+    mosaic, ground = overview.mosaic, Ground(overview.mosaic)
+    lost_px = shapely.union_all([shapely.box(*corners) for corners in unsearched])
+    seen = ground.laid(overview.shown_px.difference(lost_px) if unsearched else overview.shown_px)
+    inventory = None if known.inventory is None else known.inventory.to_crs(ground.frame.crs)
+    crowns = find_mosaic_crowns(overview, ground, known.heights, boxes.get(mosaic.name, Boxes.of()), work)
+    pointed = {tree_id: spot_m(ground, spot) for spot, tree_id in known.anchors.items()}
+    group = Group({}, crowns.outlines, crowns.heights_m, seen, rtk=False, error_m=SOLVED_ERROR_M, pointed=pointed)
+    orchard, is_trusted = _settled(group, inventory)
+    tally = combine([count_overhead(ground, boxes, orchard, seen, crowns.surface)], len(orchard.trees))
+    fruit, detections = fruit_tables(tally, orchard.trees.tree_id, detection_table(boxes, classes), ())
+    trees, fit = tree_table(orchard.trees, tally, fruit, classes), orchard.fits[0]
+
+    skipped = mosaic_notes.on_losses(mosaic, unsearched)
+    placement = Placement(ground.frame, {mosaic.name: np.append(fit.shift_m(np.zeros(2)), 0.0)}, [], {}, {})
+    photos = photo_table([mosaic], [], boxes, placement, {}, {each.name: each.reason for each in skipped})
+    photos.loc[:, "pose_source"] = "imported"
+    footprints = gpd.GeoDataFrame({"photo": photos.photo}, geometry=fit.moved(np.array([seen])))
+    flaws = mosaic_notes.flaws_of(mosaic, boxes.get(mosaic.name), trees, skipped, settings)
+    notes = mosaic_notes.on_crowns(mosaic, crowns, known.heights) + mosaic_notes.on_fit(ground, orchard, is_trusted)
+    notes += mosaic_notes.on_counts(flaws, trees, detections)
+    layers = published(
+        Layers(trees, fruit, photos, footprints, detections), ground.frame, settings.crs, known.inventory
+    )
+    return MappedMosaic(
+        layers, notes, [], ground.frame, overview=overview, ground=ground, fit=fit, skipped=skipped, flaws=flaws
+    )
+
+
+def _settled(group: Group, inventory: gpd.GeoDataFrame | None) -> tuple[Orchard, bool]:
+    """The trees, and whether their ids rest on the mosaic's own position.
+
+    A file does not say how good that is, so the crowns decide. If they fit the map in several ways, and one is to
+    leave them where they are, the two share a survey or the map was drawn on the mosaic.
+    """
+    orchard = settle_orchard([group], inventory)
+    if orchard.fits[0].ambiguous:
+        trusted = settle_orchard([replace(group, rtk=True)], inventory)
+        if not trusted.fits[0].ambiguous and np.hypot(*trusted.fits[0].offset_m) <= IN_PLACE_M:
+            return trusted, True
+    return orchard, False
