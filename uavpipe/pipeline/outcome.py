@@ -1,6 +1,7 @@
 """What a command has to tell when it ends."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from uavpipe.flight.photo import Skipped
 from uavpipe.wording import counted
@@ -14,13 +15,14 @@ class Outcome:
     skipped: list[Skipped]
     notes: list[str]
     files: str  # where the results are, as a sentence
+    skips: ClassVar[str] = "photo"  # what `skipped` holds
 
     @property
     def summary(self) -> str:
         """The closing summary, as the command line prints it."""
         lines = [self.headline]
         if self.skipped:
-            lines.append(f"Skipped {counted(len(self.skipped), 'photo')}:")
+            lines.append(f"Skipped {counted(len(self.skipped), self.skips)}:")
             lines += [f"  {photo.name}: {photo.reason}" for photo in self.skipped[:SKIPPED_SHOWN]]
         if len(self.skipped) > SKIPPED_SHOWN:
             lines.append(f"  and {len(self.skipped) - SKIPPED_SHOWN:,} more")
