@@ -30,13 +30,13 @@ def take_in(
     with ThreadPoolExecutor(READING_THREADS) as pool:
         source = read_source(folder, videos, pool.map)
     if isinstance(source, Flight):
-        _check_apart(folder, out, [photo.path for photo in source.photos], "photos")
+        check_apart(folder, out, [photo.path for photo in source.photos], "photos")
         flight = source
     else:
         from uavpipe.pipeline.keyframes import keyframe_flight  # here, since photos do without PyAV
 
         paths, cache = [part.video.path for own in source.recordings for part in own.parts], Cache(out / "cache")
-        _check_apart(folder, out, paths, "videos")
+        check_apart(folder, out, paths, "videos")
         with nullcontext() if claimed else claiming(out):
             cluster.shared = [out.absolute(), *paths]
             flight = keyframe_flight(source, cache.folder, ClusterWork(cluster, cache))
@@ -45,7 +45,7 @@ def take_in(
     return flight, [f"Left out {repeated}."] * bool(flight.duplicates) + flight.notes
 
 
-def _check_apart(folder: Path, out: Path, paths: list[Path], kind: str) -> None:
+def check_apart(folder: Path, out: Path, paths: list[Path], kind: str) -> None:
     """A folder that holds a result is passed over when a flight is read, so the next run would lose its photos."""
     holders = {place.resolve() for place in {place for path in paths for place in path.parents}}
     root = folder.resolve() if folder.is_dir() else folder.parent.resolve()
@@ -65,6 +65,8 @@ def default_out(flight: Path) -> Path:
 def _may_hold(out: Path, flight: Path) -> bool:
     """Whether a folder is new, or this flight's: known by its path, or after a move by its first photo or video."""
     record = read_record(out)
+    if record.get("command") == "track":
+        return False
     if record.get("flight", str(flight)) == str(flight):
         return True
     if os.path.lexists(str(record["flight"])):  # so this is a copy, perhaps of only a part

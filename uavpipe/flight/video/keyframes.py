@@ -21,7 +21,7 @@ SPAN_S = 4.0  # long enough for several keyframes, and short enough to share a s
 STEP = 0.15  # in pictures, between keyframes. A fruit is then in six or seven, and a turn has one every 13 degrees
 # In steps from the last keyframe: where the choice of the next begins and ends, and how long a blur is waited out.
 OPENS, CLOSES, CLOSES_AT_LAST = 0.8, 1.2, 2.2
-BLURRED = 0.7  # of the last keyframe's sharpness. Between sharp neighbours it changes by about a tenth
+BLURRED = 0.8  # of the last keyframe's sharpness. Between sharp neighbours it changes by about a tenth
 TOO_NEAR = 0.5  # in steps: a span's first keyframe adds nothing so near to the last of the span before
 JUMP = CLOSES * STEP + 0.01  # taken for the movement between frames that cannot be followed
 JPEG_QUALITY = 95

@@ -20,7 +20,8 @@ from uavpipe.errors import PhotoError
 
 MAX_PIXELS = 36_000_000  # 8K. A decoder holds up to 16 frames, which is then 1.7 GB at 10 bits
 # FFmpeg goes by a file's content, and a playlist named .mp4 would have it open other files and addresses.
-OPTIONS = {"format_whitelist": "mov,matroska", "protocol_whitelist": "none", "max_pixels": str(MAX_PIXELS)}
+# Nor may it decode a frame of unchecked size while it opens the file.
+OPTIONS = {"format_whitelist": "mov,matroska", "protocol_whitelist": "none", "codec_whitelist": "none"}
 TRUE_COLOUR = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT  # or else colours are up to 2 levels dark
 TURNS = {1: cv2.ROTATE_90_CLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_COUNTERCLOCKWISE}
 NOT_A_VIDEO = "it is not an MP4 or MOV video, or was cut off before its index; copy it from the card again"
@@ -98,7 +99,7 @@ def open_video(path: Path) -> Video:
         digest = xxhash.xxh3_128(stream.codec_context.extradata or b"")
         stamps, entries, present, end, first = [], [], 0, 0, None
         for packet in _packets(container, stream, *texts):
-            if packet.pts is None or packet.is_corrupt:
+            if packet.pts is None:
                 continue
             if packet.stream is not stream:
                 cues += _cues(packet)
@@ -207,13 +208,13 @@ def _check_size(width: int, height: int) -> None:
 def _packets(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.Packet]:
     """Up to the end of the file, or to where it breaks off."""
     with suppress(av.InvalidDataError, av.EOFError):
-        yield from (packet for packet in container.demux(streams) if packet.size)
+        yield from (packet for packet in container.demux(streams) if packet.size and not packet.is_corrupt)
 
 
 def _decoded(stream: av.VideoStream, packet: av.Packet | None) -> list[av.VideoFrame] | None:
     """None if the packet is damaged. No packet asks for the frames that the decoder still holds."""
     try:
-        return None if packet is not None and packet.is_corrupt else stream.decode(packet)
+        return stream.decode(packet)
     except av.FFmpegError:
         return None
 
