@@ -129,15 +129,13 @@ class Bench:
         run.process.wait()
         ended_s = run.age_s - struck_s
         problems = run.left_behind(run.age_s + PROMISED_S if trial.fault == WORKER else struck_s + PROMISED_S)
-        if trial.fault in (CTRL_C, SIGTERM):
-            problems += [f"took {ended_s:.1f} s"] * (ended_s > PROMISED_S)
-            problems += [f"exit code {run.process.returncode}"] * (run.process.returncode != 1)
-            problems += [f"said {run.said}"] * (len(run.said) != 1) + [
-                f"litter: {path.name}" for path in run.temporary.iterdir()
-            ]
-        else:
-            if trial.fault == CLIENT:  # after a worker's death, the run itself is to finish
-                run = Run(self.words, folder, trial.workers[1])
+        problems += [f"took {ended_s:.1f} s"] * (trial.fault != WORKER and ended_s > PROMISED_S)
+        if trial.fault == CLIENT:
+            problems += [f"said {run.said[-3:]}"] * bool(run.said)
+            problems += self._differences(Run(self.words, folder, trial.workers[1]))
+        elif trial.fault != WORKER and run.process.returncode == 1:
+            problems += [f"said {run.said[-3:]}"] * (len(run.said) != 1) + run.litter()
+        else:  # a worker's death is to cost nothing, and a signal may come when the work is done
             problems += self._differences(run)
         if not problems:
             shutil.rmtree(folder)

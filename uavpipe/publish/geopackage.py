@@ -4,6 +4,7 @@ import errno
 import shutil
 import sqlite3
 import tempfile
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -43,6 +44,7 @@ INSERT INTO gpkg_extensions (table_name, extension_name, definition, scope)
 _DESCRIPTIONS = (
     "SELECT table_name, column_name, description FROM gpkg_data_columns WHERE description > '' ORDER BY rowid"
 )
+_CAUSE_LETTERS = 70
 _STYLES = "layer_styles"
 
 
@@ -81,8 +83,8 @@ def _building(local: Path, path: Path) -> Iterator[None]:
     try:
         yield
     except (DataSourceError, DataLayerError, sqlite3.OperationalError) as error:
-        # GDAL's message may quote a whole SQL statement before the cause.
-        cause = " ".join(str(error).rpartition("failed: ")[2].split())
+        # GDAL's message may quote a whole SQL statement before the cause, or after it.
+        cause = textwrap.shorten(str(error).rpartition("failed: ")[2], _CAUSE_LETTERS)
         raise OSError(errno.EIO, f"{cause}, in the temporary folder {local.parent.parent}") from error
     with replacing(path) as draft:
         shutil.copyfile(local, draft)

@@ -12,6 +12,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from uavpipe.errors import InputError
@@ -69,7 +70,7 @@ def finish_swap(out: Path) -> tuple[str, ...]:
         raise InputError(f"{ready}: damaged, so its files cannot be put in place; delete it, and run again") from None
     coming = [name for name in names if (ready / name).exists()]
     moves, notes = [], []
-    for name in (*coming, *outdated):
+    for name in (*coming, *outdated) if coming else ():
         path = out / name
         if not is_untouched(path, ours):
             pairs = _moves(path, out / kept_as[name])
@@ -81,7 +82,8 @@ def finish_swap(out: Path) -> tuple[str, ...]:
             moves += _moves(path, ready / _SPENT / name)
     rename_all(moves + [(ready / name, out / name) for name in coming], out)
     sync(out)
-    _discard(ready)
+    with suppress(OSError):  # The new result is in place, whatever becomes of the old one.
+        _discard(ready)
     return tuple(notes)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import geopandas as gpd
 import pandas as pd
 import pyogrio
+from pyogrio.errors import DataLayerError
 
 from uavpipe.publish.tables import write_csv
 
@@ -62,6 +63,10 @@ def write_shapefiles(path: Path, tables: Mapping[str, gpd.GeoDataFrame]) -> None
                 use_arrow=False,
                 layer_options={"DBF_DATE_LAST_UPDATE": "{}-{:02}-{:02}".format(*_DATE)},
             )
+            # GDAL writes the ends of the files as it closes them, and says nothing if the disk fills then.
+            written = pyogrio.read_dataframe(Path(folder, f"{layer}.shp"), use_arrow=False)
+            if (len(written), written.geometry.count()) != (len(table), table.geometry.count()):
+                raise DataLayerError(f"no room for {layer}.shp in the temporary folder")
         write_csv(Path(folder, "fields.csv"), pd.DataFrame(fields, columns=["layer", "field", "column", "description"]))
         with zipfile.ZipFile(path, "w") as archive:
             for part in sorted(Path(folder).iterdir()):
