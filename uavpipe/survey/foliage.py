@@ -41,8 +41,11 @@ class Outline:
     on_edge: Mask  # for each point, whether the photo's edge cut the crown there
 
 
-def foliage_mask(image_rgb: NDArray[np.uint8], fruit: Boxes, widest_px: float) -> Mask:
-    """The cells that are both green and rough, or among fruit. Sizes are in this picture's pixels."""
+def foliage_mask(image_rgb: NDArray[np.uint8], fruit: Boxes, widest_px: float, detail: float = 1.0) -> Mask:
+    """The cells that are both green and rough, or among fruit. Sizes are in this picture's pixels.
+
+    `detail` is the share of the leaves' contrast that is left, where each pixel is the mean of several.
+    """
     image = image_rgb.astype(np.float32)
     brightness = np.log(image.mean(axis=2) + DARK_LEVEL)
     roughness = _blur(_cells(np.abs(_blur(brightness, 0.7) - _blur(brightness, 6))), 2.5)
@@ -51,7 +54,7 @@ def foliage_mask(image_rgb: NDArray[np.uint8], fruit: Boxes, widest_px: float) -
     red, green, blue = _blur(_cells(image), 1).transpose(2, 0, 1)
     is_green = 2 * green - red - blue > MIN_GREENNESS * (red + green + blue + 3 * DARK_LEVEL)
     # Rounded, since the rounding noise of a blank picture is too narrow for a histogram.
-    threshold = np.clip(threshold_otsu(roughness.round(4)), *ROUGHNESS_RANGE)
+    threshold = np.clip(threshold_otsu(roughness.round(4)), *np.multiply(ROUGHNESS_RANGE, detail))
     mask = (is_green & (roughness > threshold)) | _among_fruit(fruit, roughness.shape)
     gap_cells = int(min(mask.size / 100, (widest_px / CELL_PX / 4) ** 2))  # in a crown, not between trees
     mask = remove_small_holes(_blur(mask.astype(np.float32), 1.5) > 0.5, max_size=gap_cells)

@@ -29,7 +29,7 @@ from uavpipe.survey.work import Arrays, Key, Work, digest
 VERSION = 1  # part of the cache key: raise it when outlines would change
 BLOCK_PX = 1280  # of the picture that crowns are looked for in
 MARGIN_M = 1.5 * WIDEST_CROWN_M  # round a block, so that a crown whose middle is in it is seen whole
-COARSEST_M, MOST_ENLARGED = 0.05, 2.0  # in coarser pixels a small tree is too few cells, so they are enlarged
+COARSEST_M, MOST_ENLARGED = 0.05, 4.0  # in coarser pixels a small tree is too few cells, so they are enlarged
 MAX_HEIGHT_CELLS = 25_000_000  # the client holds them, at 12 bytes each
 PROBES_ACROSS = 100
 WITHOUT_HEIGHTS = 0.01  # of the picture: if more of it has no heights, crowns are looked for in it too
@@ -74,8 +74,10 @@ def find_mosaic_crowns(overview: Overview, ground: Ground, heights: Heights | No
 def foliage_share(overview: Overview, corners: Corners) -> float:
     """Of a window of the file, roughly."""
     mosaic, image_rgba = overview.mosaic, overview.image_rgba[overview.cells(corners)]
-    widest_px = WIDEST_CROWN_M / (mosaic.pixel_m * overview.step)
-    return float(foliage_mask(squared_rgb(mosaic, image_rgba), Boxes.of(), widest_px).mean())
+    cell_m = mosaic.pixel_m * overview.step
+    return float(
+        foliage_mask(squared_rgb(mosaic, image_rgba), Boxes.of(), WIDEST_CROWN_M / cell_m, _detail(cell_m)).mean()
+    )
 
 
 def _probes_m(overview: Overview, ground: Ground) -> Floats:
@@ -88,6 +90,11 @@ def _probes_m(overview: Overview, ground: Ground) -> Floats:
 def _looked_at_m(mosaic: Orthomosaic) -> float:
     """The size of the pixels that crowns are looked for in."""
     return max(LEAF_M, min(mosaic.pixel_m, COARSEST_M), mosaic.pixel_m / MOST_ENLARGED)
+
+
+def _detail(pixel_m: float) -> float:
+    """The mean of N by N leaves varies one Nth as much. Boughs keep their shade, so the contrast falls more slowly."""
+    return math.sqrt(min(LEAF_M / pixel_m, 1.0))
 
 
 def _in_picture(overview: Overview, ground: Ground, fruit: Boxes, work: Work) -> Geometries:
@@ -131,7 +138,7 @@ def _mosaic_crowns(block: _Block) -> Arrays:
     image_rgb = squared_rgb(mosaic, np.ascontiguousarray(image_rgba), mosaic.pixel_m * step / pixel_m)
     scale_xy = np.divide(image_rgb.shape[1::-1], image_rgba.shape[1::-1]) / step
     fruit = block.fruit.shifted(-block.corners[0], -block.corners[1]).scaled(*scale_xy)
-    mask = foliage_mask(image_rgb, fruit, WIDEST_CROWN_M / pixel_m)
+    mask = foliage_mask(image_rgb, fruit, WIDEST_CROWN_M / pixel_m, _detail(mosaic.pixel_m))
     mask &= cv2.resize(image_rgba[..., 3], mask.shape[::-1], interpolation=cv2.INTER_AREA) > 127
     outlines = crown_outlines(image_rgb, mask, WIDEST_CROWN_M / pixel_m, closed_cut=-1.0)
     rings_xy = np.reshape([outline.pixels_xy for outline in outlines], (-1, OUTLINE_POINTS, 2))
