@@ -1,6 +1,8 @@
 """The default tracker: one id for each fruit, from boxes alone."""
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from uavpipe.count.tracking.sightings import UNCOUNTED, Ints, Sightings
 
@@ -18,3 +20,15 @@ def follow(sightings: Sightings) -> Ints:
         ids[new] = count + 1 + np.arange(len(new))
         last, count = rows, count + len(new)
     return ids
+
+
+def vote_classes(sightings: Sightings, ids: Ints) -> NDArray[np.int32]:
+    """A class for each box: for all boxes of one id, the class whose scores add up to the most."""
+    boxes, counted = sightings.boxes, ids != UNCOUNTED
+    voted = boxes.class_id.copy()
+    if counted.any():
+        classes, column = np.unique(voted[counted], return_inverse=True)
+        row = np.unique(ids[counted], return_inverse=True)[1]
+        votes = csr_array((boxes.score[counted].clip(1e-6), (row, column)))
+        voted[counted] = classes[votes.argmax(axis=1)][row]
+    return voted
