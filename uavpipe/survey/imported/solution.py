@@ -13,6 +13,7 @@ from uavpipe.flight.earth import EARTH_RADIUS_M
 from uavpipe.survey.imported.optics import Optics
 
 MAX_CAMERAS = 100_000  # ten times the largest flight
+FARTHEST = 1e12  # in a block's own units: beyond the Earth, even in millimetres
 NEAR_SURFACE_M = 30_000.0  # the ellipsoid is within 15 km of the mean radius, and the ground within 9 km of that
 
 
@@ -28,7 +29,7 @@ class Solved:
 
     def __post_init__(self) -> None:
         rotation = self.camera_to_block
-        if self.position.shape != (3,) or not np.isfinite(self.position).all():
+        if self.position.shape != (3,) or not (np.abs(self.position) < FARTHEST).all():
             raise ValueError(f"{self.name} has no valid position")
         if not (np.abs(rotation.T @ rotation - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0):
             raise ValueError(f"{self.name} has no valid rotation")

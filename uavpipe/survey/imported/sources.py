@@ -4,6 +4,8 @@ import struct
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
+import numpy as np
+
 from uavpipe.errors import InputError
 from uavpipe.survey.imported.colmap import find_models, is_model_file, read_colmap
 from uavpipe.survey.imported.metashape import read_metashape
@@ -35,6 +37,7 @@ def find_files(path: Path) -> list[Path]:
     return [path]
 
 
+@np.errstate(over="raise", invalid="raise")  # as an ArithmeticError
 def read_blocks(path: Path, files: list[Path]) -> list[Block] | None:
     """None for what can only be a geo.txt, which holds no solved cameras."""
     kind = "COLMAP model" if is_model_file(files[0]) else files[0].suffix.lower()

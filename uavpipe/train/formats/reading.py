@@ -28,6 +28,6 @@ def read_sheets(path: Path, photo_stems: Container[str]) -> list[Sheet]:
         return []
     try:
         return xml_sheets(content, path) if kind == "XML" else json_sheets(content, path)
-    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise InputError(f"{path}: the labels cannot be read ({cause}); mend the file, or export it again") from None
