@@ -1,6 +1,6 @@
 """What is made of the counts: blocks, totals and kilograms, estimates, zones, and the trees to harvest next."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -75,7 +75,8 @@ def check_field_data(given: FieldData, photos: list[Photo], inventory: gpd.GeoDa
         places = shapely.points(np.reshape([photo.lon_lat for photo in photos if photo.lon_lat], (-1, 2)))
         check_blocks(given.outlines, gpd.GeoSeries(places, crs=LONLAT), "photos")
     if by:
-        _column_named(by, [*SCHEMA["trees"].fields, *([] if inventory is None else inventory.attrs["extras"])])
+        own = [column for column in SCHEMA["trees"].fields if column not in ("flight", SETUP)]  # those are a farm's
+        _column_named(by, [*own, *([] if inventory is None else inventory.attrs["extras"])])
     if isinstance(harvest := given.harvest, pd.DataFrame):
         if inventory is not None:
             with_ids_of(harvest, inventory.tree_id)
@@ -86,14 +87,20 @@ def check_field_data(given: FieldData, photos: list[Photo], inventory: gpd.GeoDa
             )
 
 
-def _column_named(name: str, columns: Iterable[str]) -> str:
-    """The column of the trees that `--by` means, in whatever letter case, or as a tree map's was renamed."""
-    columns = [column for column in columns if column in _GROUPINGS or column not in SCHEMA["trees"].fields]
-    keys = {column_key(name), column_key(f"map_{name}")}
-    found = [name] if name in columns else [column for column in columns if column_key(column) in keys]
-    if len(found) != 1:
+def _groupings(columns: Iterable[str]) -> list[str]:
+    return [column for column in columns if column in _GROUPINGS or column not in SCHEMA["trees"].fields]
+
+
+def _columns_meant(name: str, columns: Iterable[str]) -> list[str]:
+    """The columns of the trees that `--by` may mean, in whatever letter case, or as a tree map's was renamed."""
+    columns, keys = _groupings(columns), {column_key(name), column_key(f"map_{name}")}
+    return [name] if name in columns else [column for column in columns if column_key(column) in keys]
+
+
+def _column_named(name: str, columns: Collection[str]) -> str:
+    if len(found := _columns_meant(name, columns)) != 1:
         raise InputError(
-            f"--by {name}: the trees can be grouped only by {', '.join(columns)}; "
+            f"--by {name}: the trees can be grouped only by {', '.join(_groupings(columns))}; "
             "add such a column to the tree map, and give that to `uavpipe run --trees`"
         )
     return found[0]
@@ -118,7 +125,7 @@ def apart_by_setup(layers: Layers, given: FieldData, settings: YieldSettings) ->
     """Settings under which a farm's counts share no calibration if they were not made alike, and a note on that."""
     trees, saved = layers.trees, given.harvest if isinstance(given.harvest, Calibration) else None
     by = saved.by if saved else settings.by
-    columns = [name for name in trees if by and column_key(name) == column_key(by)]
+    columns = _columns_meant(by, trees.columns) if by else []
     groups = trees[trees.setup.notna()].groupby(["method", *columns[:1]], dropna=False).setup
     if not (mixed := [own for own in groups.unique() if len(own) > 1]):
         return settings, []
