@@ -94,7 +94,7 @@ SCHEMA = {
             "class": _CLASS,
             "score": _SCORE,
             "views": Field(INTEGER, "Number of photos that the fruit was counted from"),
-            "diameter_mm": Field(REAL, "Diameter, in millimetres. NULL for a fruit seen once"),
+            "diameter_mm": Field(REAL, "Diameter, in millimetres. NULL for a fruit seen in one photo"),
         },
     ),
     "photos": Layer(
