@@ -52,13 +52,15 @@ def fruit_tables(
     classes = votes.sort_values(["fruit_id", "score"], kind="stable").drop_duplicates("fruit_id", keep="last")
     columns = {
         "fruit_id": ids.array,
-        "tree_id": tree_ids.array[counted.tree.to_numpy(int)],
+        "tree_id": tree_ids.array.take(counted.tree.to_numpy(int), allow_fill=True),
         "class": classes["class"].array,
         "score": detections.groupby("fruit_id").score.max().array,
         "views": counted.views.to_numpy(int),
         "diameter_mm": counted.diameter_mm.to_numpy(float).round(1),
     }
-    return gpd.GeoDataFrame(columns, geometry=shapely.points(counted[["x", "y", "z"]].to_numpy(float))), detections
+    points_m = counted[["x", "y", "z"]].to_numpy(float)
+    places = np.where(np.isnan(points_m[:, 0]), None, shapely.points(points_m))
+    return gpd.GeoDataFrame(columns, geometry=places), detections
 
 
 def tree_table(trees: gpd.GeoDataFrame, tally: Tally, fruit: pd.DataFrame, classes: Sequence[str]) -> gpd.GeoDataFrame:

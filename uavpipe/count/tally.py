@@ -51,7 +51,7 @@ def combine(tallies: Sequence[Tally], trees: int) -> Tally:
     )
     fruit = pd.concat([tally.fruit.assign(group=number) for number, tally in enumerate(tallies)], ignore_index=True)
     winners = np.append(best.group.where(counted, -1), -1)[fruit.tree]
-    lost = (fruit.verdict == Verdict.COUNTED) & (winners != fruit.group)
+    lost = (fruit.verdict == Verdict.COUNTED) & (fruit.tree >= 0) & (winners != fruit.group)
     fruit.loc[lost, "verdict"] = np.where(winners < 0, Verdict.NO_COUNT, Verdict.OTHER_PHOTOS)[lost]
     starts = np.cumsum([0, *(len(tally.fruit) for tally in tallies)])
     fruit_of = {

@@ -104,6 +104,7 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
                 )
         stored: dict[str, Any] = record.closed(flown, found, notes) | {
             "flaws": [flaw.model_dump(mode="json") for flaw in flaws],
+            "fruit_seen": len(layers.fruit),
             "model_checked": model and is_evaluated(model),
             "outputs": read_record(out).get("outputs", {}),  # by these, `detect` knows its own files in this folder
         }
@@ -149,6 +150,9 @@ def _inventory_headline(layers: "Layers", source: str) -> str:
 
 
 def _headline(layers: "Layers", source: str) -> str:
+    treeless = int(layers.fruit.tree_id.isna().sum()) if len(layers.fruit) else 0
+    if layers.trees.empty and treeless:
+        return f"{treeless:,} fruit seen, each counted once, {source}. There is no map."
     if layers.trees.empty:
         return f"No trees mapped, and {len(layers.detections):,} sightings of fruit, {source}."
     counts = layers.trees["fruit_count"].dropna()
@@ -156,4 +160,5 @@ def _headline(layers: "Layers", source: str) -> str:
         return f"No fruit counted: {counted(len(layers.trees), 'tree')} mapped {source}, none with a count."
     others = len(layers.trees) - len(counts)
     uncounted = f" No count for {counted(others, 'other tree')}." if others else ""
+    uncounted += f" Another {treeless:,} fruit in video that is not on the map." if treeless else ""
     return f"{int(counts.sum()):,} fruit seen on {counted(len(counts), 'tree')}, {source}.{uncounted}"

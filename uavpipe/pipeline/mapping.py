@@ -1,12 +1,13 @@
 """From photos and their boxes to the layers of a result."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import shapely
 from pyproj import CRS
 
@@ -15,14 +16,17 @@ from uavpipe.count.anchors import anchored
 from uavpipe.count.bundles import match_bundles
 from uavpipe.count.layers import Layers
 from uavpipe.count.photo_table import Posed, photo_table
+from uavpipe.count.placeless import count_placeless
 from uavpipe.count.sources import Matched, Unmatched, count_unmatched, moved_views
 from uavpipe.count.tables import detection_table, footprint_table, fruit_tables, in_crs, tree_table
 from uavpipe.count.tally import combine
 from uavpipe.count.vantages import Vantage, vantages_of
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import map_notes
+from uavpipe.pipeline.adrift import Adrift, match_adrift, videos_adrift
 from uavpipe.pipeline.known import Known
 from uavpipe.publish.framing import Sitting
+from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.heights import Heights
 from uavpipe.survey.canopy.measure import measure_surfaces
 from uavpipe.survey.canopy.supplied import trees_in
@@ -76,16 +80,26 @@ def map_flight(
     boxes = {name: boxes[name] for name in sorted(photo.name for photo in photos) if name in boxes}
     placement = place(photos)
     frame = placement.frame
-    poses = solve_poses(photos, placement, known.imported.cameras(frame) if known.imported and frame else {}, work)
+    given = known.imported.cameras(frame) if known.imported and frame else {}
     inventory = known.inventory.to_crs(frame.crs) if frame and known.inventory is not None else None
+    videos = [
+        match_adrift(*video, boxes, placement=placement, inventory=inventory, fruit_mm=known.fruit_mm, work=work)
+        for video in videos_adrift(photos, placement, given).items()
+    ]
+    adrift = {photo.name for video in videos for photo in video.photos}
+    poses = solve_poses([photo for photo in photos if photo.name not in adrift], placement, given, work)
     measure = partial(measure_surfaces, work=work, heights=known.heights, frame=frame)
     matched = match_bundles(poses, boxes, placement.batteries, measure, work)
+    matched += [source for video in videos if video.placed for source in video.matched]
+    placeless = [tally for video in videos if not video.placed for tally in count_placeless(video.matched, boxes)]
+    poses = _with_videos(poses, videos)
     loose = _loose_views(poses, matched, placement, boxes, inventory, known.fruit_mm, work)
     unmatched = _unmatched(loose.views, matched, placement, boxes, known.anchors)
     posed = _posed(poses, matched, loose, known)
     turned = poses.turned | reversed_yaws(loose.looks.ties)
     unreadable = poses.unreadable | loose.looks.unreadable
-    notes = map_notes.on_poses(placement, posed, turned, unreadable, bool(matched))
+    notes = map_notes.on_poses(placement, posed, turned, unreadable, bool(matched), adrift)
+    notes += map_notes.on_videos(videos, bool(posed))
     nothing = gpd.GeoDataFrame(geometry=[])
     trees, fruit, footprints, detections = nothing, nothing, nothing, detection_table(boxes, classes)
     vantages: list[Vantage] = []
@@ -98,7 +112,7 @@ def map_flight(
         tallies = [source.count(boxes, orchard, number) for number, source in enumerate(matched)]
         tallies += count_unmatched(dict(enumerate(unmatched, len(groups) - len(unmatched))), boxes, orchard)
         spare = {view.shot.photo.name for view in loose.views} - {name for u in unmatched for name in u.group.cameras}
-        tally = combine(tallies, len(orchard.trees))
+        tally = combine(tallies + placeless, len(orchard.trees))
         fruit, detections = fruit_tables(tally, orchard.trees.tree_id, detections, spare)
         trees = tree_table(orchard.trees, tally, fruit, classes)
         numbers = [*range(len(matched)), *range(len(groups) - len(unmatched), len(groups))]
@@ -112,12 +126,25 @@ def map_flight(
         notes += map_notes.on_fits(orchard, groups)
         if known.heights:
             notes += map_notes.on_heights(known.heights.path.name, matched, len(groups) > len(sources))
+    elif placeless:
+        fruit, detections = fruit_tables(combine(placeless, 0), pd.Series(dtype="string"), detections, ())
     unsolved = {name: why for name, why in poses.reasons.items() if name not in posed or posed[name].source == "tags"}
     reasons = unsolved | unreadable | dict.fromkeys(turned, TURNED)
     layers = Layers(
         trees, fruit, photo_table(photos, skipped, boxes, placement, posed, reasons), footprints, detections
     )
     return Mapped(published(layers, frame, crs, known.inventory), notes, vantages, frame)
+
+
+def _with_videos(poses: Poses, videos: Sequence[Adrift]) -> Poses:
+    """With those of the keyframes that are matched and on the map. Their tags are too poor to place the others."""
+    bundles, reasons, unreadable = list(poses.bundles), dict(poses.reasons), dict(poses.unreadable)
+    for video in videos:
+        if video.placed:
+            bundles += [Bundle([view.shot for view in source.views], {}) for source in video.matched]
+        reasons |= {photo.name: video.reason for photo in video.photos}
+        unreadable |= video.poses.unreadable
+    return replace(poses, bundles=bundles, reasons=reasons, unreadable=unreadable)
 
 
 def _loose_views(

@@ -83,7 +83,6 @@ def map_folders(
     tally = combine(tallies or [NO_TALLY], len(trees))
     spare = {photo.name for lap in laps.values() for photo in lap.photos} - tally.fruit_of.keys()
     fruit, detections = fruit_tables(tally, trees.tree_id, detection_table(boxes, classes), spare)
-    fruit.loc[fruit.geometry.x.isna(), "geometry"] = None
     trees = tree_table(trees, tally, fruit, classes)
     strays = {photo.name for photo in photos} - {name for folder in crop for name in folder.photos}
     posed = {shot.photo.name: Posed(shot.camera, "tags") for shot in placement.shots}

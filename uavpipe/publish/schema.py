@@ -90,7 +90,7 @@ SCHEMA = {
         "One point for each counted fruit",
         {
             "fruit_id": Field(INTEGER, "The fruit's number in this result"),
-            "tree_id": Field(TEXT, "The tree that the fruit hangs on"),
+            "tree_id": Field(TEXT, "The tree that the fruit hangs on. NULL in a video that is not on the map"),
             "class": _CLASS,
             "score": _SCORE,
             "views": Field(INTEGER, "Number of photos that the fruit was counted from"),

@@ -16,6 +16,9 @@ from uavpipe.flight.photo import BATTERY_GAP_S, Photo
 WGS84 = Geod(ellps="WGS84")
 # No one flight spans more. A photo farther out has a false fix, and the flight's map projection may not reach it.
 MAX_SPREAD_M = 100_000.0
+ROUGH_DEG = 5e-5  # positions that are rounded to more are farther apart than a picture is wide
+UNTIED = "no gimbal angles, and too little in common with the frames around it; fly steadily, and turn slowly"
+NO_TELEMETRY = "no position in the video's subtitles; turn on video captions, and keep the .SRT file beside the video"
 TAKE_OFF_JUMP_M = 1.0  # altitude less height is steady within one flight
 
 
@@ -99,7 +102,8 @@ def place(photos: Sequence[Photo]) -> Placement:
     placement = Placement(frame, {}, [], {}, {photo.name: n for photo, n in zip(flown, numbers, strict=False)})
     for photo in flown:
         if frame is None or photo.lon_lat is None:
-            placement.reasons[photo.name] = "no GPS position in the tags; use the camera's original files"
+            untagged = "no GPS position in the tags; use the camera's original files"
+            placement.reasons[photo.name] = NO_TELEMETRY if photo.filmed else untagged
             continue
         east_north_m = frame.to_metres(*photo.lon_lat)
         if not np.hypot(*east_north_m) <= MAX_SPREAD_M:
@@ -110,7 +114,8 @@ def place(photos: Sequence[Photo]) -> Placement:
         altitude_m = take_off_m + (photo.height_m or 0.0) if photo.altitude_m is None else photo.altitude_m
         position_m = placement.positions_m[photo.name] = np.append(east_north_m, altitude_m)
         if photo.attitude is None:
-            placement.reasons[photo.name] = "no gimbal angles in the tags; fly a camera that records them"
+            untagged = "no gimbal angles in the tags; fly a camera that records them"
+            placement.reasons[photo.name] = UNTIED if photo.filmed else untagged
         elif photo.lens is None:
             placement.reasons[photo.name] = "no focal length in the tags; use the camera's original files"
         else:
@@ -119,7 +124,15 @@ def place(photos: Sequence[Photo]) -> Placement:
     return placement
 
 
+def is_roughly_placed(photo: Photo) -> bool:
+    return photo.rounding_deg > ROUGH_DEG
+
+
 def _landed_between(first: Photo, second: Photo) -> bool:
+    if first.filmed and second.filmed and first.filmed.recording == second.filmed.recording:
+        return False
+    if (first.filmed or second.filmed) and (is_roughly_placed(first) or is_roughly_placed(second) or not first.taken):
+        return True  # one video's rounding is not the next one's, and without a clock there may be days between them
     if first.taken and second.taken and abs(second.taken - first.taken).total_seconds() > BATTERY_GAP_S:
         return True
     take_offs_m = [

@@ -29,6 +29,8 @@ class Group:
     error_m: float  # of a crown's centre, along each axis
     pointed: dict[str, Floats] = field(default_factory=dict)  # the (east, north) of each tree_id that the user named
     battery: int | None = None  # groups of one battery have nearly the same error
+    rounding_m: float = 0.0  # the error that a video's rounded positions add to that of GPS
+    askew: bool = False  # its heading or its scale is so unsure that no shift can be trusted to lay it on a map
 
     @cached_property
     def centres_m(self) -> Floats:

@@ -46,7 +46,7 @@ def write_report(
     """
     trees, blocks = schema.attributes("trees", layers.trees), schema.attributes("blocks", layers.blocks)
     summary = Summary.model_validate(record["calibration"]) if record.get("calibration") else None
-    fruit = layers.fruit.reindex(columns=["class", "diameter_mm"])
+    fruit = layers.fruit.reindex(columns=["tree_id", "class", "diameter_mm"])
     ways = colourings(trees)
     data = atlas(layers, trees, blocks, ways, backdrop)
     page = _template().generate(
@@ -54,6 +54,7 @@ def write_report(
         summary=summary,
         estimation=Estimation.model_validate(record["estimation"]) if record.get("estimation") else None,
         answer=figures.answer(trees, blocks, summary),
+        treeless=int(fruit.tree_id.isna().sum()),
         trees=trees,
         blocks=blocks,
         zones=schema.attributes("zones", layers.zones),

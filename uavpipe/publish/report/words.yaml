@@ -41,6 +41,8 @@ no_counts:
   en: No tree has a count. That does not mean that they have no fruit.
   zh: 所有树都没有计数，但这不表示树上没有果。
 no_trees: {en: "No trees were mapped, so there are only counts for each photo.", zh: 未能定位果树，因此只有每张照片的计数。}
+no_map: {en: "There is no map, so there is one total and no count for each tree.", zh: 无法成图，因此只有总数，没有单株计数。}
+treeless: {en: "In video that is not on the map, each fruit once", zh: 来自未能定位的视频，每个果只计一次}
 sightings: {en: Sightings of fruit, zh: 果实检出次数}
 sightings_repeat: {en: A fruit in several photos is counted in each, zh: 同一个果出现在多张照片中会重复计入}
 some_flaws: {en: The flight had faults that may affect these figures., zh: 本次飞行存在一些问题，可能影响上述数字。}

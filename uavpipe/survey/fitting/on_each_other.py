@@ -41,7 +41,9 @@ def lay_on_each_other(groups: Sequence[Group], fixed: Mapping[int, Fit]) -> list
             near = [n for n in sorted(hulls.query(group.hull, "dwithin", 2 * REACH_M).tolist()) if n in stands]
             prior = expected(group, [(groups[n], stands[n].fit) for n in near])
             if not any(shares_error(group, groups[n]) for n in near):
-                prior = Prior(spread_m=BATTERIES_M)  # even for RTK: the others are off, but they were there first
+                # Even for RTK: the others are off, but they were there first.
+                rounding_m = max(groups[n].rounding_m for n in [number, *near])
+                prior = Prior(spread_m=BATTERIES_M + rounding_m)
             stands[number] = _join(group, [stands[n] for n in near], prior)
     return [stands[number] for number in range(len(groups))]
 

@@ -78,6 +78,8 @@ class _Attempt:
         check_agreement(self.anchors, self.matching.noise_m if self.layings else group.error_m)
 
     def settle(self, guides: Sequence[tuple[Group, Fit]], sizes_m: Floats) -> Placed | None:
+        if self.group.askew:
+            return None
         layings = self.layings
         prior = expected(self.group, guides, is_rough=bool(layings) and self.matching.raggedness_m > ROUGH_M)
         if self.anchors:

@@ -35,7 +35,8 @@ def expected(group: Group, placed: Sequence[tuple[Group, Fit]], *, is_rough: boo
     """
     kin = [(other, fit) for other, fit in placed if shares_error(group, other)]
     if not kin:
-        return Prior(spread_m=SURVEYED_M) if group.rtk and not is_rough else Prior()
+        plain = Prior(spread_m=float(np.hypot(evidence.PLAIN_M, group.rounding_m / np.sqrt(2))))
+        return Prior(spread_m=SURVEYED_M) if group.rtk and not is_rough else plain
     apart_m = shapely.distance(group.hull, [other.hull for other, _ in kin])
     other, fit = kin[int(apart_m.argmin())]
     there_m = shapely.get_coordinates(shapely.shortest_line(other.hull, group.hull.centroid))[:1]

@@ -44,18 +44,22 @@ def components(count: int, pairs: Ints) -> Ints:
 def rough_cameras(priors: Priors, links: Links) -> tuple[Floats, Floats, Mask]:
     """Rotations (camera to world), positions, and which links agree with them."""
     first, second = links.photos.T
-    rotations = _chained(priors, links)
-    rotations = _averaged(priors, links, rotations, None)
-    links = _with_steps(priors, links, rotations)
+    rotations = linked_rotations(priors, links)
+    links = with_steps(priors, links, rotations)
     rotations = _upright(priors, links, rotations)
     rotations = _averaged(priors, links, rotations, _tagged(priors, rotations))
-    links = _with_steps(priors, links, rotations)
+    links = with_steps(priors, links, rotations)
     steps_m = _in_world(rotations[first], links.step) * priors.range_m[first, None]
     turned_well = np.linalg.norm(_turn_misses(links, rotations), axis=1) < MAX_TURN_MISS_RAD
     positions_m = _positions_m(priors, links.where(turned_well), steps_m[turned_well])
     misses_m = np.linalg.norm(positions_m[second] - positions_m[first] - steps_m, axis=1)
     rotations[priors.given], positions_m[priors.given] = priors.rotation[priors.given], priors.position_m[priors.given]
     return rotations, positions_m, turned_well & (misses_m < MAX_STEP_MISS * priors.range_m[first])
+
+
+def linked_rotations(priors: Priors, links: Links) -> Floats:
+    """By the links alone: each group of linked photos in a frame of its own."""
+    return _averaged(priors, links, _chained(priors, links), None)
 
 
 def yaw_misses_rad(tagged: Floats, rotations: Floats) -> Floats:
@@ -100,7 +104,7 @@ def _averaged(priors: Priors, links: Links, rotations: Floats, tagged: Floats | 
     for _ in range(ROUNDS):
         to_tags = Rotation.from_matrix((rotations if tagged is None else tagged) @ rotations.swapaxes(1, 2)).as_rotvec()
         misses = np.vstack([_turn_misses(links, rotations), to_tags])
-        moves = _spread(len(rows), ends, misses, _weights(misses * ~firm[:, None], sigmas))
+        moves = spread(len(rows), ends, misses, _weights(misses * ~firm[:, None], sigmas))
         rotations = Rotation.from_rotvec(moves).as_matrix() @ rotations
     return rotations
 
@@ -110,7 +114,7 @@ def _turn_misses(links: Links, rotations: Floats) -> Floats:
     return np.asarray(Rotation.from_matrix(first @ links.turn @ second.swapaxes(1, 2)).as_rotvec())
 
 
-def _with_steps(priors: Priors, links: Links, rotations: Floats) -> Links:
+def with_steps(priors: Priors, links: Links, rotations: Floats) -> Links:
     """Steps measured again, with turns that all the links agree on."""
     a, b = (priors.rays(links.photos[links.link, side], links.pixels_xy[:, side]) for side in (0, 1))
     turns = rotations[links.photos[:, 0]].swapaxes(1, 2) @ rotations[links.photos[:, 1]]
@@ -141,8 +145,8 @@ def _upright(priors: Priors, links: Links, rotations: Floats) -> Floats:
 def _level_up(rotations: Floats) -> Floats:
     """The vertical of photos without attitude: square to their horizons, and else away from what they look at."""
     right, down, forward = rotations.transpose(2, 0, 1)
-    spread = right.T @ right / len(right) / LEVEL_RAD**2 + np.eye(3)
-    up = np.linalg.solve(spread, -(forward + down / 2).mean(axis=0))
+    levers = right.T @ right / len(right) / LEVEL_RAD**2 + np.eye(3)
+    up = np.linalg.solve(levers, -(forward + down / 2).mean(axis=0))
     return np.asarray(up / (np.linalg.norm(up) + 1e-9))
 
 
@@ -177,7 +181,7 @@ def _positions_m(priors: Priors, links: Links, steps_m: Floats) -> Floats:
     # The tags come first, so that a false link is found out before it has drawn its photos together.
     weights = np.concatenate([priors.range_m[first], sigmas_m[len(links) :]]) ** -2.0
     for _ in range(2 * ROUNDS):
-        nodes_m = np.vstack([_spread(count + len(batteries), ends, wanted_m, weights), np.zeros(3)])
+        nodes_m = np.vstack([spread(count + len(batteries), ends, wanted_m, weights), np.zeros(3)])
         along_m = np.maximum(((nodes_m[second] - nodes_m[first]) * directions).sum(axis=1), 0)
         wanted_m[: len(links)] = directions * (along_m + LENGTH_TRUST * (lengths_m - along_m))[:, None]
         weights = _weights(nodes_m[ends[:, 1]] - nodes_m[ends[:, 0]] - wanted_m, sigmas_m)
@@ -189,7 +193,7 @@ def _weights(misses: Floats, sigmas: Floats) -> Floats:
     return np.asarray(1 / (sigmas**2 + (misses**2).sum(axis=1) / 4))
 
 
-def _spread(count: int, ends: Ints, differences: Floats, weights: Floats) -> Floats:
+def spread(count: int, ends: Ints, differences: Floats, weights: Floats) -> Floats:
     """`count` by 3 values such that, by weighted least squares, each second end less its first is the difference."""
     rows, signs = np.repeat(np.arange(len(ends)), 2), np.tile([-1.0, 1.0], len(ends))
     incidence = sparse.csc_array((signs, (rows, ends.ravel() % (count + 1))), shape=(len(ends), count + 1))[:, :count]

@@ -25,6 +25,7 @@ from uavpipe.survey.poses.tracks import Tracks
 # and slight errors of the model would decide between them: so the focal length is held firmer than its tag deserves.
 LENS = np.array([0.003, 0.01, 0.01, 0.05, 0.05, 0.02])
 UNTAGGED_FOCAL_SIGMA = 0.15  # in place of the first of those, where the focal length is a guess
+FILMED_FOCAL_SIGMA = 0.05  # and for a video, which may be of any part of the sensor
 CENTRE = 0.0002  # a shifted centre mimics a tilt, so it stays this near its tag unless the pixels insist
 MAX_OFF_AXIS = 1.0  # long sides from the picture's centre: the lens model says nothing of what lies farther out
 
@@ -124,11 +125,12 @@ class Model:
 
     def tag_terms(self) -> list[Term]:
         """What the tags say: first of each photo's fix, step, tilt and yaw. Any one of them may be false."""
-        return [self._fixes(), self._steps(), self._tilts(), self._yaws(), self._centres()]
+        return [self._fixes(), self._steps(), self._tilts(), self._yaws(), self._centres(), self._pitches()]
 
     def shared_term(self) -> Term:
         """What is believed of lenses and batteries."""
         lenses = np.tile(LENS, (len(self.lens_changes), 1))
+        lenses[self.priors.filmed[self.lens_photos], 0] = FILMED_FOCAL_SIGMA
         lenses[~self.priors.focal_known[self.lens_photos], 0] = UNTAGGED_FOCAL_SIGMA
         batteries = np.tile([*belief.BATTERY_M, belief.COMPASS_RAD, 1, 1], (len(self.battery_errors), 1))
         sigmas = np.vstack([lenses, batteries])
@@ -173,15 +175,19 @@ class Model:
 
     def _tilts(self) -> Term:
         """The gimbal's vertical should point up; without one, the picture's right should be level."""
-        aimed = self.priors.aimed[:, None]
+        priors = self.priors
+        aimed = (priors.aimed & ~priors.sketched)[:, None]
         pointer = np.where(
             aimed, np.einsum("nij,nj->ni", self.rotations, self.priors.rotation[:, 2]), self.rotations[..., 0]
         )
-        measured = np.where(aimed, [1.0, 1.0, 0.0], UP)
-        slopes = np.zeros((len(pointer), 1, 3, 6))
-        slopes[:, 0, :, :3] = np.cross(pointer[:, None], np.eye(3)) * measured[:, :, None]
-        term = Term(pointer * measured, np.arange(len(pointer))[:, None], slopes)
-        return _scaled(term, np.where(self.priors.aimed, belief.TILT_RAD, belief.LEVEL_RAD))
+        sigmas = np.select([priors.sketched, priors.aimed], [belief.HORIZON_RAD, belief.TILT_RAD], belief.LEVEL_RAD)
+        return _scaled(_pointing(np.arange(len(priors)), pointer, np.where(aimed, [1.0, 1.0, 0.0], UP)), sigmas)
+
+    def _pitches(self) -> Term:
+        """What a sketch takes to be level and straight ahead should be level."""
+        rows = np.flatnonzero(self.priors.sketched)
+        ahead = np.einsum("nij,nj->ni", self.rotations[rows], np.cross(self.priors.rotation[rows, 2], [1, 0, 0]))
+        return _scaled(_pointing(rows, ahead, np.tile(UP, (len(rows), 1))), np.full(len(rows), belief.SKETCH_RAD))
 
     def _centres(self) -> Term:
         count = len(self.lens_changes)
@@ -196,7 +202,8 @@ class Model:
         slopes = np.zeros((len(misses_rad), 2, 1, 6))
         slopes[:, 0, 0, 2], slopes[:, 1, 0, 3] = 1, -1
         term = Term(misses_rad[:, None], self._with_batteries, slopes)
-        return _scaled(term, np.where(self.priors.aimed & ~self.priors.given, belief.YAW_RAD, np.inf))
+        tagged = self.priors.aimed & ~self.priors.given & ~self.priors.sketched
+        return _scaled(term, np.where(tagged, belief.YAW_RAD, np.inf))
 
 
 def changed_lens(lens: Lens, change: Floats) -> Lens:
@@ -204,6 +211,13 @@ def changed_lens(lens: Lens, change: Floats) -> Lens:
     distortion = np.array(lens.distortion) + np.insert(change[3:], 2, [0, 0])
     centre_xy = lens.centre_xy[0] + x, lens.centre_xy[1] + y
     return replace(lens, focal_px=lens.focal_px + focal_px, centre_xy=centre_xy, distortion=tuple(distortion.tolist()))
+
+
+def _pointing(rows: Ints, pointers: Floats, measured: Floats) -> Term:
+    """The `measured` parts of N by 3 directions, which turn with their photos, should be zero."""
+    slopes = np.zeros((len(rows), 1, 3, 6))
+    slopes[:, 0, :, :3] = np.cross(pointers[:, None], np.eye(3)) * measured[:, :, None]
+    return Term(pointers * measured, rows[:, None], slopes)
 
 
 def _scaled(term: Term, sigmas: Floats) -> Term:

@@ -26,6 +26,8 @@ RTK_M = 0.04
 UNLOCATED_M = 100.0  # a photo without GPS is only somewhere near those before and after it
 TILT_RAD = math.radians(1.0)  # a gimbal's pitch and roll
 LEVEL_RAD = math.radians(5.0)  # the horizon of a photo without attitude: gimbals, wings and hands all hold it level
+HORIZON_RAD = math.radians(1.5)  # the same in a video, whose gimbal is only not recorded
+SKETCH_RAD = math.radians(20.0)  # a guessed pitch: weak, so that a turn or a track that shows the vertical overrules it
 YAW_RAD = math.radians(3.0)
 COMPASS_RAD = math.radians(15.0)  # common to a battery
 
@@ -45,6 +47,8 @@ class Priors:
     given: Mask  # the camera is exact, and is not moved
     rotation: Floats  # N by 3 by 3, camera to world; looking straight down unless `aimed`
     aimed: Mask
+    filmed: Mask  # a video's keyframe
+    sketched: Mask  # aimed, but only by a guess from the pixels
     lenses: NDArray[np.object_]  # of Lens
     focal_known: Mask
     lens_group: Ints  # photos of one group share their lens
@@ -125,6 +129,8 @@ def read_priors(flown: Sequence[Photo], placement: Placement, given: Mapping[str
         given=np.array([photo.name in given for photo in flown]),
         rotation=np.array([aim.camera_to_world if aim else np.diag([1.0, -1.0, -1.0]) for aim in aims]),
         aimed=np.array([aim is not None for aim in aims]),
+        filmed=np.array([photo.filmed is not None for photo in flown]),
+        sketched=np.zeros(len(flown), bool),
         lenses=np.array(lenses, object),
         focal_known=np.array([photo.name in given or photo.lens is not None for photo in flown]),
         lens_group=np.array([group_of[kind] for kind in kinds]),

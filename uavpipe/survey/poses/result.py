@@ -43,7 +43,23 @@ def solve_poses(photos: Sequence[Photo], placement: Placement, given: Mapping[st
     flown = [by_name[name] for name in placement.batteries if name in by_name]
     if not any(photo.name in given or photo.name in placement.positions_m for photo in flown):
         return Poses(reasons={photo.name: placement.reasons[photo.name] for photo in flown})
-    priors = read_priors(flown, placement, given)
+    return _solve(flown, read_priors(flown, placement, given), placement, given, work)
+
+
+def solve_adrift(flown: Sequence[Photo], placement: Placement, work: Work) -> Poses:
+    """One video's keyframes, in order, in a level frame of their own that has no true scale. None is loose."""
+    altitudes_m = {p.name: placement.positions_m[p.name][2] for p in flown if p.name in placement.positions_m}
+    altitudes_m = altitudes_m or {p.name: p.height_m for p in flown if p.height_m is not None} or {flown[0].name: 0.0}
+    positions_m = {name: np.array([0.0, 0.0, altitude_m]) for name, altitude_m in altitudes_m.items()}
+    own = Placement(None, positions_m, [], {}, dict.fromkeys((photo.name for photo in flown), 0))
+    priors = read_priors(flown, own, {})
+    priors = replace(priors, located=priors.located & False, range_m=np.full(len(flown), np.median(priors.range_m)))
+    return _solve(flown, priors, own, {}, work)
+
+
+def _solve(
+    flown: Sequence[Photo], priors: Priors, placement: Placement, given: Mapping[str, Camera], work: Work
+) -> Poses:
     solved, unreadable = solve_flight(flown, priors, work)
     shots, labels, ties_m = _solved_shots(flown, priors, {} if isinstance(solved, PhotoError) else solved)
     for number in np.flatnonzero(priors.given).tolist():

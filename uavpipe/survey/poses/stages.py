@@ -1,6 +1,6 @@
 """The work of solving a flight, as cached tasks: features, links, patches, and the join."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -13,12 +13,15 @@ from uavpipe.survey.poses.links import NO_LINKS, Links, pose_links
 from uavpipe.survey.poses.pairs import circling, measured_ranges_m, nearby_pairs, next_pairs, subjects_xy
 from uavpipe.survey.poses.patches import cut
 from uavpipe.survey.poses.priors import Ints, Mask, Priors, groups
+from uavpipe.survey.poses.sketch import aimed_by_links, reckoned
 from uavpipe.survey.poses.solving import pose_bundles, pose_patch
 from uavpipe.survey.work import Arrays, Key, Work
 
 FEATURES_VERSION, LINKS_VERSION, SOLVING_VERSION = 1, 1, 1  # raise one when its results would change
 NO_FEATURES: Arrays = {"spots": np.empty(0)}  # of a photo that was lost during the run
 PHOTOS_A_TASK = 8  # whose pairs are matched together: more would share more features, and fewer share out better
+RECKONINGS = 4  # rounds of looking for earlier passes, each from the positions that the last gave
+SAME_PASS = 8  # keyframes fewer apart overlap without the drone having come back
 PATCH_PHOTOS = 120  # a patch also solves its photos' partners outside it, about a third as many again
 
 
@@ -51,11 +54,14 @@ def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Ar
         return _match(activity, priors, pairs, keys, features, work)
 
     batches = match("Matching along passes", next_pairs(priors))
-    along = Links.joined([links.with_matches(links.link < 0) for links in map(_Batch.read, batches)])
-    ranged = replace(
-        priors, range_m=measured_ranges_m(priors, np.searchsorted(priors.number, along.photos), along.step)
-    )
-    batches += match("Matching between passes", nearby_pairs(ranged))
+    if not priors.located.any():
+        priors = ranged = _reckon(priors, batches, match, any(photo.height_m is not None for photo in flown))
+    else:
+        along = _read(priors, batches, matches=False)
+        ranged = replace(priors, range_m=measured_ranges_m(priors, along.photos, along.step))
+        if (priors.filmed & ~priors.aimed).any():
+            priors = ranged = aimed_by_links(ranged, _read(priors, batches, matches=True))
+        batches += match("Matching between passes", nearby_pairs(ranged))
     patched = len(priors) > PATCH_PHOTOS
     if patched:
         batches = _solve_patches(ranged, batches, work)
@@ -66,6 +72,33 @@ def solve_flight(flown: Sequence[Photo], priors: Priors, work: Work) -> tuple[Ar
         lambda _: (ranged, Links.joined([batch.read() for batch in batches]), patched),
     )
     return solved, unreadable
+
+
+def _read(priors: Priors, batches: Sequence[_Batch], *, matches: bool) -> Links:
+    """Between rows of `priors`."""
+    links = Links.joined([each if matches else each.with_matches(each.link < 0) for each in map(_Batch.read, batches)])
+    return replace(links, photos=np.searchsorted(priors.number, links.photos))
+
+
+def _reckon(
+    priors: Priors, batches: list[_Batch], match: Callable[[str, Ints], list[_Batch]], has_heights: bool
+) -> Priors:
+    """Positions for a video that has none. Adds to `batches` the pairs that those show to be of one place.
+
+    Dead reckoning drifts, but each link to an earlier pass brings the keyframes after it back in line.
+    """
+    priors = aimed_by_links(priors, links := _read(priors, batches, matches=True))
+    tried: set[tuple[int, ...]] = set()
+    for _ in range(RECKONINGS):
+        pairs = nearby_pairs(reckoned(priors, links, has_heights))
+        pairs = pairs[np.diff(pairs)[:, 0] > SAME_PASS] if tried else pairs
+        tied = links.photos[np.diff(links.photos)[:, 0] > SAME_PASS]
+        if not (fresh := sorted({*map(tuple, pairs[~np.isin(pairs, tied).all(axis=1)].tolist())} - tried)):
+            break
+        tried.update(fresh)
+        batches += match("Matching between passes", np.array(fresh))
+        links = _read(priors, batches, matches=False)
+    return reckoned(priors, links, has_heights)
 
 
 def _match(

@@ -24,6 +24,7 @@ LEAST_BRIGHTEST = 70.0
 MAX_BURNT = 0.4
 GOOD_SMEAR = 0.1
 SHUTTERS = (250, 320, 400, 500, 640, 800, 1000, 1250, 1600, 2000, 2500, 3200, 4000, 5000, 6400, 8000)
+FILMED_KINDS = {"no_attitude": "frames_unplaced", "no_gps": "no_telemetry"}  # such a video still has a total
 ZOOM_RATIO = 1.15  # between focal lengths; focusing changes one by less
 
 GOOD_ALONG, GOOD_ASIDE = 0.3, 0.4  # in pictures: overlaps of 70% and 60%
@@ -71,9 +72,12 @@ def _tags(evidence: Evidence) -> Iterator[Flaw]:
     for photo in evidence.photos:
         if photo.name in evidence.unmapped and not evidence.tree_folders:
             located = photo.name in evidence.placement.positions_m
-            by_kind["no_attitude" if located else "far_off" if photo.lon_lat else "no_gps"].append(photo.name)
+            kind = "no_attitude" if located else "far_off" if photo.lon_lat else "no_gps"
+            by_kind[FILMED_KINDS.get(kind, kind) if photo.filmed else kind].append(photo.name)
     for kind, names in by_kind.items():
-        yield flaw(kind, names, fatal=evidence.way == Way.PHOTOS)
+        # The keyframes of a turn on the spot have no range, and lose no fruit.
+        if kind != "frames_unplaced" or len(names) > NOTABLE_SHARE * len(evidence.photos):
+            yield flaw(kind, names, fatal=evidence.way == Way.PHOTOS and kind not in FILMED_KINDS.values())
 
 
 def good_range_m(focal: float, fruit_mm: float, wanted_px: float) -> float:

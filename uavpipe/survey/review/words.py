@@ -43,6 +43,18 @@ FLAWS = {
         "{photos} 张照片没有 GPS 位置，无法定位的果实不能归到具体的树。",
         "请使用相机原始文件，并等 GPS 定位成功后再起飞。近景照片按树号分文件夹存放则无需 GPS。",
     ),
+    "no_telemetry": (
+        "The video has no positions, so there is no map of it: its fruit is counted once, but for no tree.",
+        "Turn on video captions (subtitles) in the drone's app, and keep the .SRT file beside the video.",
+        "视频没有位置信息，因此无法成图：每个果只计一次，但不能归到具体的树。",
+        "请在无人机应用中打开“视频字幕”，并把 .SRT 文件与视频放在一起。",
+    ),
+    "frames_unplaced": (
+        "No place on the map for {photos:keyframe}.",
+        "Film 30 m or more in one go, at a steady speed, and turn slowly.",
+        "{photos} 个关键帧无法定位。",
+        "请一次连续拍摄 30 米以上，保持匀速，缓慢转向。",
+    ),
     "far_off": (
         "The GPS position of {photos:photo} is far from all the others.",
         "Keep each site in a folder of its own.",

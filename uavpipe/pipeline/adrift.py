@@ -1,0 +1,104 @@
+"""Videos whose positions are rounded or missing: each is solved and matched in a frame of its own."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import geopandas as gpd
+import numpy as np
+
+from uavpipe.boxes import Boxes
+from uavpipe.count.bundles import match_bundles
+from uavpipe.count.sources import Matched
+from uavpipe.flight.photo import Photo
+from uavpipe.survey.bundle import Bundle
+from uavpipe.survey.canopy.measure import measure_surfaces
+from uavpipe.survey.crowns import centres
+from uavpipe.survey.fitting.trueing import ASKEW_M, trued
+from uavpipe.survey.frame import NO_TELEMETRY, Placement, is_roughly_placed
+from uavpipe.survey.poses import Poses, solve_adrift
+from uavpipe.survey.poses.result import UNREGISTERED
+from uavpipe.survey.poses.siting import Siting, site
+from uavpipe.survey.work import Work
+
+MAX_TURN_ERROR_RAD = np.radians(
+    60.0
+)  # one change of a digit gives less, and none gives 104: such a video is left off the map
+MAX_SCALE_ERROR = 0.1  # with its scale less sure, it gives no diameters
+NO_HEADING = "positions that are rounded to 11 m, and change too seldom to give a heading; film 30 m or more in one go"
+
+
+@dataclass(frozen=True, eq=False)
+class Adrift:
+    """One video. If it is `placed`, its poses and its fruit are in the flight's frame."""
+
+    name: str
+    photos: list[Photo]
+    poses: Poses
+    matched: list[Matched]
+    siting: Siting | None  # None if no keyframes could be solved
+
+    @property
+    def placed(self) -> bool:
+        return self.siting is not None and self.siting.turn_error_rad <= MAX_TURN_ERROR_RAD
+
+    @property
+    def reason(self) -> str:
+        """Why a keyframe is not on the map."""
+        if not any(photo.lon_lat for photo in self.photos):
+            return NO_TELEMETRY
+        return UNREGISTERED if self.placed or self.siting is None else NO_HEADING
+
+    @property
+    def askew(self) -> bool:
+        return self.siting is not None and self.siting.swing_m > ASKEW_M / 2
+
+
+def videos_adrift(photos: Sequence[Photo], placement: Placement, imported: Collection[str]) -> dict[str, list[Photo]]:
+    """The keyframes, in order, of each recording that has no good position."""
+    by_name, videos = {photo.name: photo for photo in photos}, defaultdict(list)
+    for photo in map(by_name.__getitem__, placement.batteries):
+        if photo.filmed:
+            videos[photo.filmed.recording].append(photo)
+
+    def is_placed(photo: Photo) -> bool:
+        return photo.name in imported or (photo.name in placement.positions_m and not is_roughly_placed(photo))
+
+    return {name: own for name, own in videos.items() if not any(map(is_placed, own))}
+
+
+def match_adrift(
+    name: str,
+    photos: list[Photo],
+    boxes: Mapping[str, Boxes],
+    *,
+    placement: Placement,
+    inventory: gpd.GeoDataFrame | None,
+    fruit_mm: float | None,
+    work: Work,
+) -> Adrift:
+    """`inventory` is in the flight's frame."""
+    poses = solve_adrift(photos, placement, work)
+    if not poses.bundles:
+        return Adrift(name, photos, poses, [], None)
+    frame = placement.frame if any(photo.name in placement.positions_m for photo in photos) else None
+    measure = partial(measure_surfaces, work=work)
+
+    def sited(bundles: list[Bundle], siting: Siting) -> Adrift:
+        moved = replace(poses, bundles=siting.moved(bundles))
+        return Adrift(name, photos, moved, match_bundles(moved, boxes, placement.batteries, measure, work), siting)
+
+    video = sited(poses.bundles, siting := site(poses.bundles, frame, boxes, fruit_mm))
+    if inventory is not None and video.placed and video.askew and video.matched:
+        group, trees = video.matched[0].group, inventory.geometry[inventory.hedge.isna()].to_numpy()
+        if len(group.crowns) and (step := trued(siting, group.centres_m[group.is_whole], centres(trees))):
+            video = sited(video.poses.bundles, siting := step)
+    return replace(video, matched=[_with_doubts(source, siting, video.askew) for source in video.matched])
+
+
+def _with_doubts(source: Matched, siting: Siting, askew: bool) -> Matched:
+    fruit = source.fruit
+    if siting.scale_error > MAX_SCALE_ERROR:
+        fruit = replace(fruit, diameters_m=fruit.diameters_m * np.nan)
+    return replace(source, fruit=fruit, group=replace(source.group, rounding_m=siting.place_error_m, askew=askew))
