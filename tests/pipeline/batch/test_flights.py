@@ -221,7 +221,7 @@ def test_names_stay_text_in_the_index_the_log_and_the_command(farm, tmp_path, ca
 
 
 def test_two_real_flights_share_a_cluster_though_their_models_differ(rendered, tmp_path, capsys):
-    photos = sorted((rendered / "photos").iterdir())
+    photos = sorted((rendered / "photos").rglob("*.JPG"))
     for name, photo in (("a", photos[0]), ("b", photos[1]), ("c", None)):
         (tmp_path / "in" / name).mkdir(parents=True)
         (tmp_path / "in" / name / "1.JPG").write_bytes(photo.read_bytes() if photo else b"no photo")

@@ -18,13 +18,14 @@ from uavpipe.flight.files import (
     PHOTO_SUFFIXES,
     RAW_SUFFIXES,
     RESULT_MARKER,
+    SUBTITLE_SUFFIXES,
     SYSTEM_FOLDERS,
     VIDEO_SUFFIXES,
 )
 
 MOST_FILES = 1_000_000  # twenty hectares of census, with raw twins and labels, have a third of it
 PICTURE_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES
-READ_SUFFIXES = PICTURE_SUFFIXES | MARK_SUFFIXES | {".srt", ".tfw"}
+READ_SUFFIXES = PICTURE_SUFFIXES | MARK_SUFFIXES | SUBTITLE_SUFFIXES | {".tfw"}
 MARKS = 16  # pictures by which a flight is known again, though some are deleted
 # Of rsync (.NAME.JPG.Ab12Cd), browsers, WinSCP, rclone, Syncthing, Resilio and Baidu Netdisk.
 _TEMPORARY = re.compile(

@@ -84,7 +84,7 @@ class Counter:
     def stop(self) -> None:
         if not (process := self._process):
             return
-        family = []
+        family: list[psutil.Process] = []
         with suppress(psutil.Error):
             family = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
         try:
@@ -135,7 +135,7 @@ def follow(stream: IO[bytes] | None, take: Callable[[bytes], object]) -> threadi
 
 
 def relay(stream: IO[bytes] | None, log: Log) -> threading.Thread:
-    return follow(stream, lambda line: line.strip() and log.tell("output", line.decode(errors="replace").rstrip()))
+    return follow(stream, lambda line: log.tell("output", line.decode(errors="replace").rstrip()))
 
 
 def _plain(settings: RunSettings) -> dict[str, object]:

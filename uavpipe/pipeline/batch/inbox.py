@@ -99,7 +99,7 @@ def _is_orthomosaic(path: Path) -> bool | None:
 
 def _named(names: dict[Path, str], inbox: Path, out: Path, states: Mapping[str, State]) -> list[Entry]:
     """A flight keeps the folder that it had. Names differ in more than letter case, since on some disks they must."""
-    owned = {}
+    owned: dict[Path, str] = {}
     for name, state in states.items():
         source = Path(state.source)
         here = inbox / source.name

@@ -109,8 +109,9 @@ def _take_turns(turns: Turns, flights: list[Entry]) -> None:
     ready_at = dict.fromkeys(due, 0.0)
     looks = Tally[Entry]()
     while ready_at:
-        entry = min(ready_at, key=ready_at.__getitem__)
-        time.sleep(max(ready_at.pop(entry) - time.monotonic(), 0.0))
+        now = time.monotonic()
+        entry = min(ready_at, key=lambda entry: max(ready_at[entry], now))  # of those that are ready, the first
+        time.sleep(max(ready_at.pop(entry) - now, 0.0))
         left_s, looks[entry] = turns.take(entry), looks[entry] + 1
         if left_s is not None and looks[entry] < LOOKS:
             ready_at[entry] = time.monotonic() + left_s

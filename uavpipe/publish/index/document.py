@@ -45,7 +45,7 @@ def _write_page(path: Path, rows: Sequence[Row], language: str | None) -> None:
     own = {name: (files(__package__) / name).read_text(encoding="utf-8") for name in ("index.css", PAGE)}
     environment = page_environment(("text.css",), ("language.js",), own["index.css"])
     environment.filters["link"] = lambda name: f"./{quote(os.fsencode(name))}/{REPORT}"
-    environment.filters["reason"] = lambda row: without_folders(row.reason, {"flight": row.source})
+    environment.filters["reason"] = _reason
     newest_first = sorted(rows, key=lambda row: (row.figures and row.figures.date) or "", reverse=True)
     page = environment.from_string(own[PAGE]).render(
         language=language,
@@ -56,3 +56,8 @@ def _write_page(path: Path, rows: Sequence[Row], language: str | None) -> None:
     )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def _reason(row: Row) -> str:
+    """The page is passed around like a report, and names no folder of the machine."""
+    return without_folders(row.reason.removeprefix(f"{row.source}: "), {"flight": row.source})
