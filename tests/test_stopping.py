@@ -29,6 +29,10 @@ def on_a_thread():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(native, ctypes.CDLL).result()
 
+def after_pycolmap():
+    import uavpipe.survey.colmap_library
+    misreported()
+
 def misreported():
     try:
         print(flush=True), time.sleep(600)
@@ -89,6 +93,7 @@ def lives(process):
         ("native(ctypes.CDLL)", "kill", signal.SIGTERM),
         ("on_a_thread()", "kill", signal.SIGTERM),
         ("misreported()", "killpg", signal.SIGINT),
+        ("after_pycolmap()", "killpg", signal.SIGTERM),
     ],
 )
 def test_a_stuck_command_stops_with_one_line_and_leaves_nothing(tmp_path, stuck, send, stop):

@@ -25,7 +25,8 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 # Its input has the number of each signal that the command gets, and ends with the command.
 _GUARD = f"""
-import os, select, time
+import os, select, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to every process
 command, deadline = os.getppid(), None
 while select.select([0], [], [], deadline and max(deadline - time.monotonic(), 0))[0]:
     if not (numbers := os.read(0, 256)):

@@ -1,5 +1,6 @@
 """Shapefiles, whose columns have names of ten bytes at most."""
 
+import errno
 import itertools
 import re
 import tempfile
@@ -10,11 +11,11 @@ from pathlib import Path
 import geopandas as gpd
 import pandas as pd
 import pyogrio
-from pyogrio.errors import DataLayerError
 
 from uavpipe.publish.tables import write_csv
 
 _NAME_BYTES = 10
+_LENGTH_IN_WORDS, _DBF_END = slice(24, 28), b"\x1a"
 _DATE = (1980, 1, 1, 0, 0, 0)  # The earliest that a zip holds. With today's, no two runs would give the same file.
 
 SHORT_NAMES = {
@@ -63,16 +64,21 @@ def write_shapefiles(path: Path, tables: Mapping[str, gpd.GeoDataFrame]) -> None
                 use_arrow=False,
                 layer_options={"DBF_DATE_LAST_UPDATE": "{}-{:02}-{:02}".format(*_DATE)},
             )
-            # GDAL writes the ends of the files as it closes them, and says nothing if the disk fills then.
-            written = pyogrio.read_dataframe(Path(folder, f"{layer}.shp"), use_arrow=False)
-            if (len(written), written.geometry.count()) != (len(table), table.geometry.count()):
-                raise DataLayerError(f"no room for {layer}.shp in the temporary folder")
         write_csv(Path(folder, "fields.csv"), pd.DataFrame(fields, columns=["layer", "field", "column", "description"]))
         with zipfile.ZipFile(path, "w") as archive:
             for part in sorted(Path(folder).iterdir()):
                 member = zipfile.ZipInfo(part.name, _DATE)
                 member.external_attr = 0o100644 << 16  # A plain file that all may read.
-                archive.writestr(member, part.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
+                archive.writestr(member, _whole(part), zipfile.ZIP_DEFLATED, compresslevel=1)
+
+
+def _whole(part: Path) -> bytes:
+    """GDAL writes the end of each file as it closes it, and says nothing if the disk fills then."""
+    data = part.read_bytes()
+    stated_bytes = 2 * int.from_bytes(data[_LENGTH_IN_WORDS], "big") if part.suffix in (".shp", ".shx") else len(data)
+    if not data or len(data) != stated_bytes or (part.suffix == ".dbf" and not data.endswith(_DBF_END)):
+        raise OSError(errno.ENOSPC, f"no room for {part.name} in the temporary folder {part.parent.parent}")
+    return data
 
 
 def short_names(columns: Iterable[str]) -> dict[str, str]:

@@ -116,7 +116,7 @@ def _images(path: Path) -> Iterator[Image]:
 
 
 def _camera(model: int | str, width: int, height: int) -> Any:
-    import pycolmap
+    from uavpipe.survey.colmap_library import pycolmap
 
     known = {key: item for name, item in pycolmap.CameraModelId.__members__.items() for key in (name, item.value)}
     if model not in known or known[model].value < 0:

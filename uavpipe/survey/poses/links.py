@@ -7,7 +7,6 @@ from dataclasses import dataclass, fields, replace
 
 import cv2
 import numpy as np
-import pycolmap
 from numpy.typing import NDArray
 
 from uavpipe.flight.camera import Floats
@@ -87,6 +86,8 @@ def link_matches(pair: Priors, spots: NDArray[np.uint16], pixels_xy: NDArray[np.
     """The one link that a pair's matches support, or none."""
     a, b = (lens.pixel_to_ray(pixels_xy[:, side]) for side, lens in enumerate(pair.lenses))
     tolerance_rad = TOLERANCE * float(np.max(pair.long_px / pair.focal_px))
+    from uavpipe.survey.colmap_library import pycolmap
+
     options = pycolmap.RANSACOptions(
         max_error=tolerance_rad, confidence=0.99, min_num_trials=20, max_num_trials=TRIALS, random_seed=0
     )
