@@ -35,8 +35,18 @@ class Sightings:
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.integer] | slice) -> Sightings:
         return Sightings(self.frame[rows], self.boxes[rows])
 
+    @property
+    def step(self) -> int:
+        """1, or N where only every Nth frame has boxes."""
+        return int(np.gcd.reduce(np.diff(np.unique(self.frame)))) or 1
+
     def by_frame(self) -> Iterator[tuple[int, Ints]]:
         """The number and the rows of each frame that has boxes, in the order of the video."""
         order = np.argsort(self.frame, kind="stable")
         numbers, starts = np.unique(self.frame[order], return_index=True)
         return zip(numbers.tolist(), np.split(order, starts)[1:], strict=True)
+
+
+def typical_length(boxes: Ints) -> float:
+    """Of tracks with so many boxes each, the length of the one that a middling box is in: brief ones barely count."""
+    return float(np.quantile(boxes, 0.5, weights=boxes, method="inverted_cdf"))
