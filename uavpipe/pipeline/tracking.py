@@ -57,6 +57,7 @@ class Tracked(Outcome):
     out: Path
     tracks: Path
     annotated: Path | None
+    skips = "video part"
 
 
 def track(video: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> Tracked:
@@ -88,7 +89,7 @@ def track(video: str | Path | None = None, *, config: str | Path | None = None, 
             "count": len(class_ids),
             "video": recording and _described(recording),
             "skipped": [asdict(item) for item in skipped],
-            "detection": {"threshold": found.threshold, **found.about},
+            "detection": {"threshold": found.threshold, "every": found.every, **found.about},
         }
         stored: dict[str, Any] = {}
         files = [TRACKS, COUNTS] + [DETECTIONS] * (not given) + [ANNOTATED] * bool(recording and settings.annotate)
@@ -105,7 +106,7 @@ def track(video: str | Path | None = None, *, config: str | Path | None = None, 
                         write_annotated(
                             drafts / ANNOTATED, recording.parts[0].video, frames, tracks, ids, found.classes
                         )
-            stored.update(record.ended(about, notes))  # only now is the time known
+            stored.update(record.ended(about, notes))  # `write_files` reads it after this, so the time is complete
 
         kept = write_files(out, stored, add_files, keep=[DETECTIONS] * is_given(settings, DETECTIONS))
     return Tracked(
@@ -132,7 +133,7 @@ def _tracks(found: Found, recording: Recording | None, settings: TrackSettings) 
         ids = (deep_sort if settings.tracker == "deepsort" else follow)(sightings := _sure(found))
     tracks, ids = sightings[ids != UNCOUNTED], ids[ids != UNCOUNTED]
     tracks = replace(tracks, boxes=replace(tracks.boxes, class_id=vote_classes(tracks, ids)))
-    return fill_between(tracks, ids, settings.every)
+    return fill_between(tracks, ids, found.every)
 
 
 def _sure(found: Found) -> Sightings:

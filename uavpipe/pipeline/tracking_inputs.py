@@ -9,6 +9,7 @@ from uavpipe.errors import InputError
 from uavpipe.flight.files import list_footage
 from uavpipe.flight.photo import Skipped
 from uavpipe.flight.video.recordings import Recording, read_recordings
+from uavpipe.pipeline.intake import check_apart
 from uavpipe.pipeline.tracking_search import Found
 from uavpipe.publish.record import read_record
 from uavpipe.settings.track import TrackSettings
@@ -38,10 +39,7 @@ def open_recording(path: Path, out: Path) -> tuple[Recording, list[Skipped]]:
     listing = list_footage(path)
     if not listing.videos:
         raise InputError(f"{path}: no MP4 or MOV video was found; give one, or count photos with `uavpipe run`")
-    # A later `run` would count the annotated video too, or pass the folder over for its run.json.
-    holders = {place.resolve() for video in listing.videos for place in video.parents}
-    if out.resolve() in holders - set(listing.root.resolve().parents):
-        raise InputError(f"--out {out}: that is the folder of the video, which is never written to; choose another")
+    check_apart(path, out, listing.videos, "videos")
     footage, names = read_recordings(listing), set(map(listing.name, listing.videos))
     skipped = [item for item in footage.skipped if item.name in names]  # telemetry is not needed
     if not footage.recordings:

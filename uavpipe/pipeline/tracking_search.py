@@ -30,7 +30,9 @@ from uavpipe.storage import replacing
 from uavpipe.weights import Model
 from uavpipe.wording import counted
 
+SEARCHED_FPS = 30  # at 1 m/s, 15 a second may do, but 10 lose fruit that shows only briefly between leaves
 SPAN_FRAMES = 30  # at least: enough work to be worth a task, and little to lose in a crash
+LONGEST_SPAN = 1000  # frames; a video with hardly a keyframe is cut anyway, or one task would seem to hang
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,15 @@ class Found:
     notes: list[str]
     skipped: list[Skipped] = field(default_factory=list)
     about: dict[str, object] = field(default_factory=dict)  # for run.json
+    every: int = 1  # frames from one that was searched to the next
     first_frame: int = 1  # the input's own numbers for the first frame
     first_class: int = 1  # and for the first class
 
 
 def search(recording: Recording, model: Model, settings: TrackSettings, cluster: Cluster, cache: Cache) -> Found:
     """Raises InputError if no frame can be searched."""
-    spans = [(part, span) for part in recording.parts for span in _spans(part, settings.every)]
+    every = settings.every or max(1, round(recording.frames / recording.duration_s) // SEARCHED_FPS)
+    spans = [(part, span) for part in recording.parts for span in _spans(part, every)]
     sample = DetectionStage(model, settings, cluster, cache).run(_stills(spans, cache))
     options, model_key = _options(sample, settings), model.key if isinstance(model, YoloModel) else model.digest
     keys = [
@@ -92,7 +96,7 @@ def search(recording: Recording, model: Model, settings: TrackSettings, cluster:
         "frames_at_scale": {str(scale): count for scale, count in sorted(scales.items())},
         "devices": sorted(sample.devices | detecting.devices),
     }
-    return Found(sightings, sample.classes, sample.threshold, notes, skipped, about)
+    return Found(sightings, sample.classes, sample.threshold, notes, skipped, about, every)
 
 
 def _spans(part: Part, every: int) -> list[Span]:
@@ -101,6 +105,7 @@ def _spans(part: Part, every: int) -> list[Span]:
     for entry in (np.searchsorted(video.stamps, video.entries) + 1).tolist():
         if starts[-1] + SPAN_FRAMES <= entry <= video.frames:
             starts.append(entry)
+    starts = [cut for start, stop in pairwise([*starts, video.frames + 1]) for cut in range(start, stop, LONGEST_SPAN)]
     spans = [
         Span(video, range(start + (1 - start - part.frames_before) % every, stop, every))
         for start, stop in pairwise([*starts, video.frames + 1])

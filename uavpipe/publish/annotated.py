@@ -12,7 +12,7 @@ from uavpipe.flight.video.reading import Frame, Video
 from uavpipe.publish.video_file import Encoding, writing_video
 
 LONGEST_PX = 1920  # any player opens this, and 4K would take four times as long to write
-ENCODING = Encoding(preset="ultrafast")
+ENCODING = Encoding(preset="superfast")  # two thirds of the default's time, for a fifth more bytes
 
 
 def write_annotated(

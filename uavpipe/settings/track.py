@@ -17,12 +17,12 @@ class TrackSettings(DetectorSettings):
     tracker: Annotated[Literal["default", "deepsort", "bytetrack"], BeforeValidator(lambda name: str(name).lower())] = (
         Field("default", description="The default allows for the camera's movement; the others are as published.")
     )
-    every: int = Field(1, ge=1, le=60, description="Search only every Nth frame, and fill in the boxes between.")
+    every: int | None = Field(None, ge=1, le=60, description="Search only every Nth frame. About 30 a second if unset.")
     annotate: bool = Field(True, description="Write annotated.mp4, with ids and running counts.")
 
     @model_validator(mode="after")
     def _fit_the_boxes(self) -> Self:
-        if self.detections and self.every > 1:
+        if self.detections and (self.every or 1) > 1:
             raise ValueError("--every spares the detector, which --detections replaces; give one of them")
         if self.class_names and not self.detections:
             raise ValueError("--class-names is for the boxes of --detections; a model names its own classes")
