@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 import shapely
+from numpy.typing import NDArray
 
 from uavpipe.boxes import Boxes
 from uavpipe.count.best_view import MIN_COVERAGE
@@ -16,19 +17,25 @@ from uavpipe.survey.crowns import Geometries
 from uavpipe.survey.orchard import Orchard
 from uavpipe.survey.orthomosaic.ground import Ground
 
+EDGE_M = 0.08  # an outline this near the edge was cut by it: about a cell of those that crowns are traced in
+ALL_INSIDE = 0.95  # of a crown that was cut at the edge: its smoothed outline spills over a little
+
 
 def count_overhead(
-    ground: Ground, boxes: Mapping[str, Boxes], orchard: Orchard, seen: shapely.Geometry, surface: Surface | None
+    ground: Ground,
+    boxes: Mapping[str, Boxes],
+    orchard: Orchard,
+    seen: shapely.Geometry,
+    surface: Surface | None,
+    drawn: NDArray[np.intp],
 ) -> Tally:
     """The mosaic is the orchard's one group, and `seen` is the ground that it shows, where the group has it.
 
-    It has no entry in `boxes` if it is too coarse to show fruit.
+    It has no entry in `boxes` if it is too coarse to show fruit. `drawn` are the trees whose outlines a map gives.
     """
     mosaic, fit, rows = ground.mosaic, orchard.fits[0], orchard.claims[0]
-    trees, seen = orchard.trees.iloc[rows], shapely.make_valid(fit.moved(np.array([seen]))[0])
-    crowns = trees.geometry.to_numpy()
-    # A crown from the picture ends where the picture does. Heights and maps go on beyond it.
-    coverage = _shares_in(crowns, seen, is_cut_off=(~trees.from_map & trees.height_m.isna()).to_numpy())
+    crowns, seen = orchard.trees.geometry.to_numpy()[rows], shapely.make_valid(fit.moved(np.array([seen]))[0])
+    coverage = _shares_in(crowns, seen, np.isin(rows, drawn))
     is_searched, fruit = mosaic.name in boxes, boxes.get(mosaic.name, Boxes.of())
     points_m = ground.to_metres(fruit.centre_xy)
     heights_m = np.nan_to_num(surface.top_m(points_m)) if surface else 0.0
@@ -48,11 +55,12 @@ def count_overhead(
     )
 
 
-def _shares_in(crowns: Geometries, seen: shapely.Geometry, is_cut_off: Floats) -> Floats:
-    shapely.prepare(seen)
-    shares = shapely.contains(seen, crowns).astype(float)
-    for row in np.flatnonzero((shares == 0) & shapely.intersects(seen, crowns)):
-        shares[row] = crowns[row].intersection(seen).area / crowns[row].area
-    if len(cut := np.flatnonzero(is_cut_off)):
-        shares[cut] = np.minimum(shares[cut], whole_shares(crowns[cut], seen))
+def _shares_in(crowns: Geometries, seen: shapely.Geometry, is_drawn: NDArray[np.bool_]) -> Floats:
+    """A crown that was found, and not drawn, may end at the edge only because the picture or the heights do."""
+    edge = seen.boundary
+    shapely.prepare([seen, edge])
+    shares, near = shapely.intersects(seen, crowns).astype(float), shapely.dwithin(edge, crowns, EDGE_M)
+    shares[near] = shapely.area(shapely.intersection(crowns[near], seen)) / shapely.area(crowns[near])
+    if (cut := near & ~is_drawn & (shares > ALL_INSIDE)).any():
+        shares[cut] = whole_shares(crowns[cut], seen, EDGE_M)
     return np.asarray(shares)

@@ -70,9 +70,9 @@ def scenes_of(views: Sequence[View], crowns: Geometries, solids: Solids) -> list
     return [(near, solids[near].clear_of(view.camera.position_m)) for view, near in zip(views, nears, strict=True)]
 
 
-def whole_shares(crowns: Geometries, seen: shapely.Geometry) -> Floats:
+def whole_shares(crowns: Geometries, seen: shapely.Geometry, edge_m: float = EDGE_M) -> Floats:
     """For crowns that were found within `seen`: how much of a round crown each is, if the edge of that cut it."""
-    inside = seen.buffer(-EDGE_M)
+    inside = seen.buffer(-edge_m)
     shapely.prepare(inside)
     rims = shapely.line_interpolate_point(shapely.boundary(crowns)[:, None], np.arange(48) / 48, normalized=True)
     return np.asarray(np.interp(1 - shapely.contains(inside, rims).mean(axis=1), CUT_SHARES, LEFT_SHARES))

@@ -21,7 +21,7 @@ from uavpipe.survey.orthomosaic.overview import Overview, grid_over
 from uavpipe.survey.work import Arrays
 from uavpipe.weights import Model
 
-CANDIDATES = 40  # pieces, spread over the mosaic, of which the leafiest are probed
+CANDIDATES = 128  # pieces, spread over the mosaic, of which the leafiest are probed
 
 
 class MosaicStage(DetectionStage):

@@ -62,7 +62,8 @@ def map_mosaic(
     pointed = {tree_id: spot_m(ground, spot) for spot, tree_id in known.anchors.items()}
     group = Group({}, crowns.outlines, crowns.heights_m, seen, rtk=False, error_m=SOLVED_ERROR_M, pointed=pointed)
     orchard, is_trusted = _settled(group, inventory)
-    tally = combine([count_overhead(ground, boxes, orchard, seen, crowns.surface)], len(orchard.trees))
+    drawn = np.flatnonzero([] if inventory is None else inventory.area > 0)
+    tally = combine([count_overhead(ground, boxes, orchard, seen, crowns.surface, drawn)], len(orchard.trees))
     fruit, detections = fruit_tables(tally, orchard.trees.tree_id, detection_table(boxes, classes), ())
     trees, fit = tree_table(orchard.trees, tally, fruit, classes), orchard.fits[0]
 

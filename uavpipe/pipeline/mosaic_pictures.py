@@ -23,25 +23,22 @@ def picture_mosaic(mapped: MappedMosaic, work: Work) -> Pictures:
 def _backdrop(mapped: MappedMosaic) -> Mosaic:
     """The overview, north up, and moved as the mosaic was."""
     overview, ground, crs = mapped.overview, mapped.ground, mapped.ground.frame.utm
-    to_map, cell_m = (
-        Transformer.from_crs(ground.frame.crs, crs, always_xy=True).transform,
-        overview.step * overview.mosaic.pixel_m,
-    )
+    to_map = Transformer.from_crs(ground.frame.crs, crs, always_xy=True).transform
+    cell_m = overview.step * overview.mosaic.pixel_m
     west, south, east, north = shapely.transform(ground.outline, to_map, interleaved=False).bounds
     bands = np.zeros((4, max(round((north - south) / cell_m), 1), max(round((east - west) / cell_m), 1)), np.uint8)
-    transform = Affine(cell_m, 0, west, 0, -cell_m, north)
     source = np.ascontiguousarray(overview.image_rgba.transpose(2, 0, 1))
     source[3] = overview.shown
     rasterio.warp.reproject(
         source,
         bands,
-        src_transform=ground.affine * Affine.scale(overview.step),
+        src_transform=Affine(*(ground.matrix * (overview.step, overview.step, 1)).ravel()),
         src_crs=overview.mosaic.crs_wkt,
-        dst_transform=transform,
+        dst_transform=Affine(cell_m, 0, west, 0, -cell_m, north),
         dst_crs=crs.to_wkt(),
     )
-    moved = Affine.translation(*np.subtract(to_map(*mapped.fit.offset_m), to_map(0.0, 0.0)))
-    return Mosaic(bands.transpose(1, 2, 0), moved * transform, crs)
+    east_m, north_m = np.subtract(to_map(*mapped.fit.offset_m), to_map(0.0, 0.0))
+    return Mosaic(bands.transpose(1, 2, 0), Affine(cell_m, 0, west + east_m, 0, -cell_m, north + north_m), crs)
 
 
 def _sittings(mapped: MappedMosaic) -> dict[str, Sequence[Sitting]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio.transform
 import xxhash
 from numpy.typing import NDArray
 from pyproj import CRS, Geod, Transformer
@@ -46,7 +47,8 @@ def to_lon_lat(path: Path, dataset: Any, pixels_xy: Floats) -> tuple[CRS, Floats
     crs = CRS(dataset.crs.to_wkt()) if dataset.crs else None
     if crs is None or dataset.transform.is_identity or not (crs.is_projected or crs.is_geographic):
         raise InputError(f"{path}: it has no CRS that places it on the Earth; export it with one, inside the file")
-    lon, lat = Transformer.from_crs(crs.to_2d(), 4326, always_xy=True).transform(*(dataset.transform * pixels_xy.T))
+    places = rasterio.transform.xy(dataset.transform, pixels_xy[:, 1], pixels_xy[:, 0], offset="ul")
+    lon, lat = Transformer.from_crs(crs.to_2d(), 4326, always_xy=True).transform(*places)
     if not (np.abs(lat) <= 90).all():
         raise InputError(f"{path}: its coordinates do not fit its CRS, {crs.name}; export it with the right one")
     return crs, np.column_stack([lon, lat])

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import shapely
 from pyproj import Transformer
-from rasterio import Affine
 
 from uavpipe.flight.camera import Floats
 from uavpipe.flight.orthomosaic.image import Orthomosaic
@@ -28,8 +27,9 @@ class Ground:
         return Frame(*self.mosaic.lon_lat)
 
     @cached_property
-    def affine(self) -> Affine:
-        return Affine(*self.mosaic.transform)
+    def matrix(self) -> Floats:
+        """2 by 3, from pixels to the map."""
+        return np.reshape(self.mosaic.transform, (2, 3))
 
     @cached_property
     def outline(self) -> shapely.Geometry:
@@ -43,10 +43,10 @@ class Ground:
         return np.column_stack(self._to_frame.transform(*points_m.T, direction="INVERSE"))
 
     def to_metres(self, pixels_xy: Any) -> Floats:
-        return self.map_to_metres(np.column_stack(self.affine * np.asarray(pixels_xy, np.float64).T))
+        return self.map_to_metres(pixels_xy @ self.matrix[:, :2].T + self.matrix[:, 2])
 
     def to_pixels(self, points_m: Floats) -> Floats:
-        return np.column_stack(~self.affine * self.metres_to_map(points_m).T)
+        return np.asarray((self.metres_to_map(points_m) - self.matrix[:, 2]) @ np.linalg.inv(self.matrix[:, :2]).T)
 
     def laid(self, shapes_px: Any) -> Any:
         """One shape or many, from pixels to metres."""
