@@ -15,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import NoReturn
+from typing import IO, NoReturn
 
 STOPPED = "uavpipe: stopped; finished work is kept for the next run\n"
 EXIT_CODE = 1
@@ -78,7 +78,11 @@ class _Stop:
         os.set_blocking(notices.fileno(), False)
         signal.set_wakeup_fd(notices.fileno(), warn_on_full_buffer=False)
         os.register_at_fork(after_in_child=lambda: self._leave_fork(notices.close))
-        threading.Thread(target=lambda: news.read(1) and self._end_soon(), name="uavpipe-stop", daemon=True).start()
+        threading.Thread(target=self._await_news, args=(news,), name="uavpipe-stop", daemon=True).start()
+
+    def _await_news(self, news: IO[bytes]) -> None:
+        if news.read(1):
+            self._end_soon()
 
     @staticmethod
     def _leave_fork(close: Callable[[], None]) -> None:
@@ -92,7 +96,7 @@ class _Stop:
         if self.heard:  # a second Ctrl-C is not to cut the tidying short
             return
         self.heard = True
-        sys.unraisablehook = threading.excepthook = lambda _: None
+        sys.unraisablehook, threading.excepthook = lambda _: None, lambda _: None
         if not self.interrupting:
             self.end()
         threading.Thread(target=self._end_soon, daemon=True).start()
