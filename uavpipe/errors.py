@@ -1,5 +1,7 @@
 """The errors that users see."""
 
+from pathlib import Path
+
 
 class InputError(Exception):
     """Bad input or usage. The message is one line that names the file, the cause and the remedy."""
@@ -26,3 +28,10 @@ class ClusterError(InputError):
 
 class DivergedError(InputError):
     """A training's loss is no longer a number. A search goes on with other settings."""
+
+
+def no_such_file(path: Path, remedy: str) -> InputError:
+    """Notepad adds `.txt` to a name, and Explorer hides it."""
+    if Path(f"{path}.txt").is_file():
+        return InputError(f"{path}: no such file, but there is {path.name}.txt, as Notepad names it; rename that")
+    return InputError(f"{path}: no such file; {remedy}")

@@ -94,6 +94,8 @@ def test_either_column_may_be_missing(tmp_path):
         ("tree_id,kg\n007,1\nB,1\n7,2\n", "row 4: the tree '007' is also in row 2"),
         ("tree_id,kg\nA,\n", "no harvest found"),
         ("tree_id,fruit_count,crown_area_m2,yield_kg\nA,3,1,2\n", "no harvest found"),
+        ("tree_id,kg\n??-3,1\n", "row 2: .* has lost letters"),
+        ("tree_id,kg\n4.30121E+11,1\n", "row 2: .* is a rounded number"),
         ("plant,kg\nA,1\n", "no tree ids"),
     ],
 )

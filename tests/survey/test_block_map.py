@@ -70,3 +70,10 @@ def test_a_missing_crs_names_the_option(tmp_path):
     with pytest.raises(InputError, match="name it with --blocks-crs"):
         read_blocks(path)
     assert_same(read_blocks(path, crs=UTM))
+
+
+def test_blocks_whose_names_excel_has_lost_are_not_joined(tmp_path):
+    rows = [f"{name};{shape.wkt}" for name, shape in zip(("东坡", "西坡"), BLOCKS.geometry, strict=True)]
+    (tmp_path / "map.csv").write_bytes("\n".join(["block;WKT", *rows]).encode("cp1252", "replace"))
+    with pytest.raises(InputError, match=r"row 2: '\?\?' has lost letters"):
+        read_blocks(tmp_path / "map.csv")

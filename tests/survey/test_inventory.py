@@ -64,6 +64,34 @@ def test_formats_and_crss(tmp_path, suffix, crs):
     assert trees.attrs["source"] == f"map{suffix}"
 
 
+@pytest.mark.parametrize("suffix", [".gpkg", ".shp", ".geojson", ".csv"])
+def test_outlines_in_cgcs2000(tmp_path, suffix):
+    crowns, path = orchard("EPSG:4547"), tmp_path / f"map{suffix}"
+    crowns = crowns.set_geometry(crowns.buffer(1.2))
+    crowns.to_file(path, **{"GEOMETRY": "AS_WKT"} if suffix == ".csv" else {})
+    trees = read_trees(path, crs="EPSG:4547" if suffix == ".csv" else None)
+    assert trees.tree_id.tolist() == ["007", "油茶2"]
+    assert trees.to_crs(crowns.crs).hausdorff_distance(crowns).max() < 0.001
+
+
+@pytest.mark.filterwarnings("ignore:Column names longer", "ignore:Normalized")
+def test_a_shapefile_cuts_long_names(tmp_path):
+    trees = orchard().rename(columns={"tree_id": "tree_number", "height_m": "tree_height"})
+    trees.assign(id=[1, 2]).to_file(tmp_path / "map.shp")
+    assert_is_orchard(read_trees(tmp_path / "map.shp").drop(columns="id"))
+
+
+def test_what_only_looks_spoiled_is_kept(tmp_path):
+    ids = ["Mar-01", "3-1", "1.2.3", "2E10", "12-ABC", "T7?"]
+    text = "tree_id,x,y,lon,lat\n" + "".join(f"{name},{n},1,113.123456,28.5\n" for n, name in enumerate(ids))
+    assert read_trees(saved(tmp_path, "map.csv", text)).tree_id.tolist() == ids
+
+
+def test_notepad_adds_txt(tmp_path):
+    assert_is_orchard(read_trees(saved(tmp_path, "map.csv.txt", CSV)))
+    assert "there is map.csv.txt" in refusal(tmp_path / "map.csv")
+
+
 def test_zipped_shapefile_from_a_mac(tmp_path):
     orchard("EPSG:4547").to_file(tmp_path / "a.shp")
     with zipfile.ZipFile(tmp_path / "map.ZIP", "w") as archive:
@@ -215,6 +243,14 @@ def test_x_and_y_need_their_crs(tmp_path):
         ('tree_id,wkt\na,"LINESTRING (1 1, 1 1)"', "row 2: the line has no length"),
         ('tree_id,wkt\na,"MULTIPOINT (1 1, 2 2)"', "several points"),
         ('tree_id,wkt\na,"POLYGON ((1 1, 2 2, 3 3, 1 1))"', "no area"),
+        ('tree_id,wkt\na,"CURVEPOLYGON (CIRCULARSTRING (1 1, 3 1, 1 1))"', "circles or arcs"),
+        ("tree_id,lon,lat\n13-14,1,2\n01-Mar,1,3", "row 3: '01-Mar' is a date"),
+        ("tree_id,lon,lat\n3月1日,1,2", "is a date"),
+        ("tree_id;lon;lat\n01. Mrz;1;2", "is a date"),
+        ("tree_id,lon,lat\n4.30121E+11,1,2\n4.30121E+11,1,3", "row 2: '4.30121E+11' is a rounded number"),
+        ("tree_id,block,lon,lat\na,??,1,2", "CSV UTF-8"),
+        ("tree_id,lon,lat\na,113.1234,28.50\nb,113.1234,28.50", "row 3: the tree lies on another"),
+        ("X,Y,tree_id,lon,lat\n113.1,28.5,a,113.1,28.5\n113.20003,28.5,b,113.2,28.5", "row 3: X and Y are not where"),
         ("tree_id,wkt\na,POINT EMPTY", "row 2: the position is missing"),
     ],
 )
@@ -257,7 +293,7 @@ def test_decimal_marks(tmp_path, cells, values):
 @given(st.lists(st.text("=+-@'\",;#0a树 \n", min_size=1).map(str.strip).filter(bool), min_size=1, unique=True))
 def test_any_id_survives_our_own_csv(tmp_path_factory, ids):
     path = tmp_path_factory.mktemp("csv") / "trees.csv"
-    write_csv(path, pd.DataFrame({"tree_id": ids, "lon": -120.5, "lat": 40.25}))
+    write_csv(path, pd.DataFrame({"tree_id": ids, "lon": -120.512345, "lat": 40.25}))
     assert read_trees(path).tree_id.tolist() == ids
 
 

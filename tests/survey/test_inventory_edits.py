@@ -24,7 +24,7 @@ def result(folder, crowns, **columns):
 
 
 def table(folder, cells):
-    rows = "".join(f"{number};113.1;28.5;{cell}\n" for number, cell in enumerate(cells))
+    rows = "".join(f"{number};113.123456;28.5;{cell}\n" for number, cell in enumerate(cells))
     (folder / "map.csv").write_text(f"tree_id;lon;lat;Exclude\n{rows}", "utf-8")
     return folder / "map.csv"
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from uavpipe.errors import InputError
+from uavpipe.errors import InputError, no_such_file
 from uavpipe.flight.camera import Floats
 from uavpipe.survey.edits import is_result
 from uavpipe.survey.numbering import by_loose_spelling, loosely
+from uavpipe.survey.spoiled import AS_DATE, DATE, loss_in
 from uavpipe.survey.table import TREE_ID_KEYS, Table, column_key, read_table
 
 MAX_TABLE_MB = 50
@@ -37,7 +38,7 @@ _WEIGHT_UNIT = re.compile(r"(?<![a-z])(kgs?|kilos?|(kilo)?grams?|g|lbs?)(?![a-z]
 # In a copy of trees.csv that the harvest was typed into, these are uavpipe's own figures.
 _OWN_FRUIT_KEYS, _OWN_KG_KEYS = ({"fruittotal"}, {"fruitcount"}), {"yieldkg"}
 _HEADER_KEYS = set().union(*TREE_ID_KEYS, *_FRUIT_KEYS, *_OWN_FRUIT_KEYS, _KG_BY_KEY)
-_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?|\d\d?([./])\d\d?\2\d{4}|\d\d?-[a-z]{3}|[a-z]{3}-\d\d|\d\d?月\d\d?日", re.I)
+_DATE = re.compile(rf"{DATE}|\d\d?-[a-z]{{3}}|[a-z]{{3}}-\d\d", re.I)  # wider, as only unknown ids are tried
 
 
 def read_harvest(path: Path, *, encoding: str | None = None, encoding_flag: str = "--encoding") -> pd.DataFrame:
@@ -46,7 +47,7 @@ def read_harvest(path: Path, *, encoding: str | None = None, encoding_flag: str 
     `attrs["source"]` is the file's name.
     """
     if not path.is_file():
-        raise InputError(f"{path}: no such file; give a harvest table with the columns tree_id, and fruit, kg or both")
+        raise no_such_file(path, "give a harvest table with the columns tree_id, and fruit, kg or both")
     if path.stat().st_size > MAX_TABLE_MB * 2**20:
         raise InputError(f"{path}: larger than {MAX_TABLE_MB} MB; check that this is the harvest table")
     table = read_table(path, header_keys=_HEADER_KEYS, encoding=encoding, encoding_flag=encoding_flag)
@@ -118,6 +119,8 @@ def with_ids_of(harvest: pd.DataFrame, tree_ids: Iterable[str]) -> pd.DataFrame:
         if len(found) > 1:
             raise InputError(f"{where} could be {found[0]!r} or {found[1]!r}; spell it as in trees.csv")
         if not found and _DATE.fullmatch(tree_id) and any(re.fullmatch(r"\d+[-/.]\d+", each) for each in known):
-            raise InputError(f"{where} is a date, as Excel makes of an id such as 3-1; type it again in a Text cell")
+            raise InputError(f"{where} {AS_DATE}")
+        if not found and (loss := loss_in(tree_id)):
+            raise InputError(f"{where} {loss}")
         spelled.append(found[0] if found else tree_id)
     return _each_tree_once(harvest.assign(tree_id=pd.array(spelled, "string")))

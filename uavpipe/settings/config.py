@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from uavpipe.errors import InputError
+from uavpipe.errors import InputError, no_such_file
 
 FORMAT_VERSION = 1  # rises when a key changes its meaning; a config without it is of format 1
 VERSION_KEY = "format_version"
@@ -87,6 +87,8 @@ def read_yaml(path: Path, loader: type[_Loader] = _Loader) -> dict[Any, Any]:
             raise InputError(f"{path}: larger than {MAX_CONFIG_KB} kB; check that this is the YAML file you meant")
         data = path.read_bytes()
         content = yaml.load(data, loader)
+    except FileNotFoundError:
+        raise no_such_file(path, "check the path") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
     except yaml.MarkedYAMLError as error:

@@ -13,6 +13,7 @@ from uavpipe.errors import InputError
 from uavpipe.survey.features import LONLAT
 from uavpipe.survey.frame import Frame
 from uavpipe.survey.map_file import BLOCK_KEYS, MapKind, lonlat_shapes, read_map, valid_outline
+from uavpipe.survey.spoiled import refuse_spoiled
 from uavpipe.survey.table import Table
 
 NO_BLOCK = "(no block)"  # A result's row for the trees that stand in none. It is drawn anew each time.
@@ -21,7 +22,7 @@ NO_BLOCK = "(no block)"  # A result's row for the trees that stand in none. It i
 _NAME_KEYS = (
     {"block"},
     {"blockname", "地块", "地块名", "地块名称"},
-    BLOCK_KEYS | {"地块编号", "地块号"},
+    BLOCK_KEYS | {"地块编号", "地块编", "地块号"},  # a Shapefile keeps three characters
     {"name", "名称"},
     {"id", "编号"},
 )
@@ -51,6 +52,7 @@ def _names(table: Table) -> list[str]:
     """Rows without a name take the numbers that are free."""
     columns = (table.texts(column) for keys in _NAME_KEYS if (column := table.find(keys)) is not None)
     names = next(filter(any, columns), [""] * len(table.rows))
+    refuse_spoiled(table, names)
     taken = set(names)
     numbers = (name for name in map(str, count(1)) if name not in taken)
     return [name or next(numbers) for name in names]

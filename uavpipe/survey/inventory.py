@@ -18,13 +18,15 @@ from uavpipe.survey.edits import CLASS_COUNT_PREFIX, circles_as_points, is_resul
 from uavpipe.survey.features import LONLAT, Features
 from uavpipe.survey.map_file import BLOCK_KEYS, COORDINATE_KEYS, MapKind, lonlat_shapes, read_map, valid_outline
 from uavpipe.survey.row_lines import cut_rows
+from uavpipe.survey.spoiled import refuse_spoiled
 from uavpipe.survey.table import NO_VALUE, TREE_ID_KEYS, Table, column_key
 
 # Column names, as `column_key` spells them.
 _ROW_KEYS = {"row", "rowid", "rowno", "rowname", "行", "行号"}  # The ids of a map that holds only lines.
 _HEDGE_KEYS = {"hedge"}
 _EXCLUDE_KEYS = {"exclude", "excluded", "排除"}
-_HEIGHT_KEYS = {"heightm", "treeheight", "treeheightm", "树高", "树高m"}  # Receivers call altitude plain "height".
+# Receivers call altitude plain "height". A Shapefile cuts names to ten letters.
+_HEIGHT_KEYS = {"heightm", "treeheight", "treeheightm", "treeheigh", "树高", "树高m"}
 _USED_KEYS = {"fid", *TREE_ID_KEYS[0], *_EXCLUDE_KEYS, *BLOCK_KEYS, *_HEIGHT_KEYS, *COORDINATE_KEYS}  # No extras.
 _RENAMED_PREFIX = "map_"
 
@@ -33,6 +35,7 @@ _YES = {"1", "-1", "true", "t", "yes", "y", "x", "\u00d7", "✓", "✔", "√", 
 _NO = {"0", "false", "f", "no", "n", "否", "falsch", "faux", "falso", *NO_VALUE}
 
 _MAX_HEIGHT_M = 120.0  # No tree is taller: such a value is in centimetres, or an altitude.
+_COARSE_DECIMALS = 4  # of a degree: 11 m, which cannot tell a tree from its neighbour
 
 
 def read_trees(
@@ -58,6 +61,8 @@ def read_trees(
     features = _placed(read_map(path, kind, crs, encoding))
     table = features.table
     id_column = _id_column(table, features.shapes)
+    for names in (table.texts(id_column), _cells(table, BLOCK_KEYS)):
+        refuse_spoiled(table, names)
     shapes = lonlat_shapes(features, kind, crs)
     columns = {
         "tree_id": pd.array(_ids(table, id_column, shapes), dtype="string"),
@@ -66,6 +71,7 @@ def read_trees(
         "exclude": _excluded(table),
         "hedge": _labels(table, _HEDGE_KEYS if is_result(table) else set()),
     }
+    _refuse_rounded(table, shapes)
     extras = _extras(table, id_column, {*reserved, *columns, "from_map"})
     trees = without_stand_ins(gpd.GeoDataFrame(columns | extras, geometry=shapes, crs=LONLAT))
     trees = cut_rows(circles_as_points(trees) if is_result(table) else trees, str(path), row_length_m, row_width_m)
@@ -118,6 +124,19 @@ def _ids(table: Table, column: int, shapes: gpd.GeoSeries) -> list[str]:
                 row, f"the id {tree_id!r} is also that of {table.places[first]}; give each tree its own tree_id"
             )
     return list(first_rows)
+
+
+def _refuse_rounded(table: Table, shapes: gpd.GeoSeries) -> None:
+    """Excel saves a number in CSV with only the decimals that its cell shows."""
+    lon_lat = shapely.get_coordinates(shapes)
+    if len(lon_lat) != len(shapes) or not np.allclose(lon_lat, lon_lat.round(_COARSE_DECIMALS), rtol=0, atol=1e-10):
+        return
+    for row in np.flatnonzero(pd.DataFrame(lon_lat).duplicated()).tolist():
+        raise table.error(
+            row,
+            f"the tree lies on another, as no position has more than {_COARSE_DECIMALS} decimals; "
+            "give 6 or more (Excel saves only those that the cells show)",
+        )
 
 
 def _cells(table: Table, keys: set[str]) -> list[str]:

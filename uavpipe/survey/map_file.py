@@ -10,7 +10,7 @@ import pyproj
 import shapely
 from numpy.typing import NDArray
 
-from uavpipe.errors import InputError
+from uavpipe.errors import InputError, no_such_file
 from uavpipe.survey import workbook
 from uavpipe.survey.features import LONLAT, READERS, Features, read_features
 from uavpipe.survey.table import Table, read_table
@@ -26,6 +26,7 @@ BLOCK_KEYS = {"block", "blockid", "blockname", "地块"}
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *workbook.SUFFIXES)
 _CRS_MARGIN_DEG = 6.0  # One UTM zone. Maps often run over the edge of their CRS's area, but not by more.
+_MOVED_DEG = (1e-5, 0.01)  # Less is rounding. With more, X and Y are metres or places in a planting.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def read_map(path: Path, kind: MapKind, crs: str | None, encoding: str | None) -
     """Read a map of at least one row, in any format. `crs` is the value of the kind's option."""
     noun = kind.noun
     if not path.is_file():
-        raise InputError(f"{path}: no such file; give --{noun}s the path of a {noun} map on this computer")
+        raise no_such_file(path, f"give --{noun}s the path of a {noun} map on this computer")
     if path.suffix.lower() in _TABLE_SUFFIXES:
         table = read_table(path, header_keys={*kind.header_keys, *COORDINATE_KEYS}, encoding=encoding)
         features = _locate_rows(table, kind, crs)
@@ -92,7 +93,10 @@ def _shape(table: Table, row: int, shape: shapely.Geometry | None, kind: MapKind
 def _locate_rows(table: Table, kind: MapKind, crs: str | None) -> Features:
     """Give each row its shape. Outlines say more than points, and degrees need no CRS."""
     if (wkt := table.find(_WKT_KEYS)) is not None and any(table.texts(wkt)):
-        shapes = list(shapely.from_wkt(table.texts(wkt), on_invalid="ignore"))
+        try:
+            shapes = list(shapely.from_wkt(table.texts(wkt), on_invalid="ignore"))
+        except NotImplementedError:
+            raise InputError(f"{table.path}: its WKT holds circles or arcs; save the map as a GeoPackage") from None
         return Features(table, shapes, LONLAT)
     pairs = [(_LON_KEYS, _LAT_KEYS, "°", LONLAT), (_X_KEYS, _Y_KEYS, "m", None)]
     if crs and _parse_crs(table.path, kind, crs).is_projected:
@@ -100,12 +104,26 @@ def _locate_rows(table: Table, kind: MapKind, crs: str | None) -> Features:
     for x_keys, y_keys, unit, assumed in pairs:
         if (x := table.find(x_keys)) is not None and (y := table.find(y_keys)) is not None:
             xy = np.column_stack([table.numbers(x, unit=unit), table.numbers(y, unit=unit)])
+            if assumed:
+                _refuse_moved(table, xy)
             points = np.where(np.isnan(xy).any(axis=1), None, shapely.points(xy))
             return Features(table, list(points), assumed)
     raise InputError(
         f"{table.path}: no coordinates among the columns {table.header}; "
         f"name them lon and lat, or x and y (with {kind.crs_option}), or wkt"
     )
+
+
+def _refuse_moved(table: Table, lon_lat: NDArray[np.float64]) -> None:
+    """QGIS exports a point's place as X and Y, beside the lon and lat that it was loaded with before it was moved."""
+    try:
+        columns = [table.numbers(column) for keys in (_X_KEYS, _Y_KEYS) if (column := table.find(keys)) is not None]
+    except InputError:  # they mean something else
+        return
+    if len(columns) == 2:
+        apart_deg = np.abs(np.column_stack(columns) - lon_lat).max(axis=1)
+        for row in np.flatnonzero((apart_deg > _MOVED_DEG[0]) & (apart_deg < _MOVED_DEG[1])).tolist():
+            raise table.error(row, "X and Y are not where lon and lat are; delete the two columns that are outdated")
 
 
 def _parse_crs(path: Path, kind: MapKind, text: str) -> pyproj.CRS:

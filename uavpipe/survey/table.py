@@ -18,7 +18,7 @@ from uavpipe.survey import workbook
 # As `column_key` spells them. Each set is tried only if those before it are absent.
 TREE_ID_KEYS = (
     {"treeid"},
-    {"tree", "treeno", "treenr", "treenumber", "treename", "树号", "树编号"},
+    {"tree", "treeno", "treenr", "treenumber", "treenumbe", "treename", "树号", "树编号"},  # a Shapefile cuts names
     {"id", "name", "编号", "名称"},
 )
 
