@@ -10,6 +10,7 @@ from uavpipe.cli import main
 from uavpipe.pipeline.outcome import Outcome
 from uavpipe.settings import DetectSettings, RunSettings, flag, settle
 from uavpipe.settings.evaluation import FOLD_OPTIONS, EvaluateSettings
+from uavpipe.settings.track import TrackSettings
 from uavpipe.settings.training import TrainSettings
 from uavpipe.settings.tuning import TuneSettings
 from uavpipe.simulate.scene import Scene
@@ -17,6 +18,7 @@ from uavpipe.simulate.scene import Scene
 COMMANDS = {
     "run": ("run", RunSettings),
     "detect": ("detect_photos", DetectSettings),
+    "track": ("track", TrackSettings),
     "evaluate": ("evaluate_model", EvaluateSettings),
     "train": ("train_model", TrainSettings),
     "tune": ("tune_training", TuneSettings),
@@ -52,6 +54,7 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
         needed = {"out": "there"} if "out" in kind.model_fields and name != "out" else {}
         needed |= {"trees": "map.gpkg"} if name in ("anchor", "row_length_m", "row_width_m") else {}
         needed |= {"folds": "3"} if command == "evaluate" and name in FOLD_OPTIONS else {}
+        needed |= {"detections": "det.txt"} if name == "class_names" else {}
         switch = field.annotation in (bool, bool | None)
         choices = re.findall(r"'(.+?)'", str(field.annotation)) if "Literal" in str(field.annotation) else []
         values = [choice for choice in choices if choice != field.default] or [0.3, 3, 50, 200, 128]
