@@ -26,10 +26,10 @@ def chosen(folder, images, **options):
     return np.array([photo.filmed.number for photo in flight_of(folder).photos])
 
 
-@pytest.mark.parametrize("step_px", [1, 3, 8])
+@pytest.mark.parametrize("step_px", [1, 3, 6])
 def test_keyframes_are_spaced_by_movement_whatever_the_speed(tmp_path, step_px):
     steps = np.diff(chosen(tmp_path, pan(130, step_px=step_px))) * step_px / WIDTH
-    assert steps.mean() == pytest.approx(0.15, abs=0.03) and 0.07 < steps.min() <= steps.max() < 0.27
+    assert steps.mean() == pytest.approx(0.1, abs=0.02) and 0.045 < steps.min() <= steps.max() < 0.18
 
 
 def test_hovering_adds_none_and_the_way_back_is_filmed_again(tmp_path):
@@ -45,7 +45,7 @@ def test_a_turn_on_the_spot_has_keyframes_all_the_way(tmp_path):
 
 
 def test_blurred_frames_are_passed_over(tmp_path):
-    smeared = [number for number in range(1, 121) if number % 12 in (1, 2, 3, 4) or 50 <= number < 63]
+    smeared = [number for number in range(1, 121) if number % 12 in (1, 2, 3, 4) or 49 <= number < 58]
     images = [cv2.blur(image, (5, 1)) if n in smeared else image for n, image in enumerate(pan(120, step_px=2), 1)]
     numbers = chosen(tmp_path, images)
     assert len(numbers) >= 7 and not set(numbers) & set(smeared)

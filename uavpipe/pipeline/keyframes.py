@@ -66,7 +66,7 @@ def _middle(spans: list[list[Span]], longest_s: float) -> list[list[Span]]:
 
 
 def _damage(spans: Sequence[Span], chosen: Sequence[Arrays | PhotoError]) -> str | None:
-    times_s = []
+    times_s: list[float] = []
     for span, result in zip(spans, chosen, strict=True):
         if isinstance(result, PhotoError):
             return f"from {span.start_s:.0f} to {span.end_s:.0f} s, {result}"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from uavpipe.flight.files import VIDEO_SUFFIXES
 from uavpipe.flight.photo import Skipped
 from uavpipe.wording import counted
 
@@ -22,7 +23,8 @@ class Outcome:
         """The closing summary, as the command line prints it."""
         lines = [self.headline]
         if self.skipped:
-            lines.append(f"Skipped {counted(len(self.skipped), self.skips)}:")
+            filmed = any(item.name.lower().endswith(tuple(VIDEO_SUFFIXES)) for item in self.skipped)
+            lines.append(f"Skipped {counted(len(self.skipped), 'video part' if filmed else self.skips)}:")
             lines += [f"  {photo.name}: {photo.reason}" for photo in self.skipped[:SKIPPED_SHOWN]]
         if len(self.skipped) > SKIPPED_SHOWN:
             lines.append(f"  and {len(self.skipped) - SKIPPED_SHOWN:,} more")

@@ -16,12 +16,14 @@ from uavpipe.flight.video.movement import CELLS, Glimpse, Shifts, movement, no_s
 from uavpipe.flight.video.reading import Frame, Video, read_frames
 from uavpipe.storage import replacing
 
-VERSION = 1  # part of the cache's keys and paths: raise it when other frames would be chosen
+VERSION = 3  # part of the cache's keys and paths: raise it when other frames would be chosen
 SPAN_S = 4.0  # long enough for several keyframes, and short enough to share a short video between workers
-STEP = 0.15  # in pictures, between keyframes. A fruit is then in six or seven, and a turn has one every 13 degrees
+# In pictures. Fewer keyframes would triangulate fruit, but would miss more of what shows only through a gap.
+STEP = 0.1
 # In steps from the last keyframe: where the choice of the next begins and ends, and how long a blur is waited out.
 OPENS, CLOSES, CLOSES_AT_LAST = 0.8, 1.2, 2.2
-BLURRED = 0.8  # of the last keyframe's sharpness. Between sharp neighbours it changes by about a tenth
+BLURRED = 0.88  # of the last keyframe's sharpness. A crown that leaves the view takes about 0.06 a step
+COARSEST = 0.6  # in steps: frames are left undecoded only while the others lie closer than this
 TOO_NEAR = 0.5  # in steps: a span's first keyframe adds nothing so near to the last of the span before
 JUMP = CLOSES * STEP + 0.01  # taken for the movement between frames that cannot be followed
 JPEG_QUALITY = 95
@@ -80,7 +82,7 @@ class _Pass:
             shifts = shifts_between(last, glimpse) if last else no_shifts()
             if shifts is None:
                 shifts = no_shifts() + np.array([0 if glimpse.is_blank else JUMP, 0], np.float32)
-            if self.referenced_only and frame.number > last_number + 1 and movement(shifts) > (CLOSES - OPENS) * STEP:
+            if self.referenced_only and frame.number > last_number + 1 and movement(shifts) > COARSEST * STEP:
                 self.too_coarse = True
                 return
             self.shifts, last, last_number = self.shifts + shifts, glimpse, frame.number
@@ -141,10 +143,10 @@ def is_whole(keyframe: Keyframe) -> bool:
 
 
 def _sharpest(frames: Iterable[_Seen]) -> Iterator[_Seen]:
-    """The first is chosen as if there had been a keyframe just before the span."""
+    """The first is chosen from twice as wide a stretch, as there is no keyframe before it to show up a blur."""
     last, best, sharp = None, None, 0.0
     for seen in frames:
-        moved = movement(seen.shifts - last) / STEP if last is not None else OPENS + movement(seen.shifts) / STEP
+        moved = movement(seen.shifts - last) / STEP if last is not None else OPENS + movement(seen.shifts) / STEP / 2
         if best and moved > (CLOSES if best.sharpness >= BLURRED * sharp else CLOSES_AT_LAST):
             yield best
             last, sharp, best = best.shifts, best.sharpness, None

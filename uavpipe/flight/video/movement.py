@@ -19,6 +19,7 @@ WINDOW_PX, LEVELS = 21, 4  # of Lucas and Kanade's method, which then follows a 
 RETURN_PX = 1.0  # a cell that is followed there and back must end so near its start
 LEAST_FOLLOWED = 0.15  # of the cells: the rest may be sky
 BLANK = 4.0  # grey levels of detail, below which a picture shows nothing to follow
+SPIN_WEIGHT = 0.6  # which leaves a keyframe in about 15 degrees of a turn
 NEARER_PERCENTILE = 75  # crowns are nearer than the ground and so move faster, and they bear the fruit
 
 
@@ -53,8 +54,15 @@ def shifts_between(earlier: Glimpse, later: Glimpse) -> Shifts | None:
     followed = there & back & (np.linalg.norm(returns - starts, axis=1) < RETURN_PX)
     if followed.mean() < LEAST_FOLLOWED:
         return None
-    shifts = (ends - starts) / size
-    return np.asarray(np.where(followed[:, None], shifts, np.median(shifts[followed], axis=0)), np.float32)
+    shifts_px = (ends - starts)[followed]
+    # A spin about the line of sight shows nothing from a new side, so it counts only enough to keep the frames linked.
+    arms = starts[followed] - starts[followed].mean(axis=0)
+    tangents = arms[:, ::-1] * (-1, 1)
+    spin_rad = (shifts_px * tangents).sum() / (arms**2).sum()
+    shifts_px = shifts_px - (1 - SPIN_WEIGHT) * spin_rad * tangents
+    shifts = np.tile(np.median(shifts_px, axis=0), (CELLS, 1))
+    shifts[followed] = shifts_px
+    return np.asarray(shifts / size, np.float32)
 
 
 def movement(shifts: Shifts) -> float:

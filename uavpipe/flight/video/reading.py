@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -205,13 +206,13 @@ def _check_size(width: int, height: int) -> None:
         )
 
 
-def _packets(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.Packet]:
+def _packets(container: InputContainer, *streams: av.stream.Stream) -> Iterator["av.Packet[Any]"]:
     """Up to the end of the file, or to where it breaks off."""
     with suppress(av.InvalidDataError, av.EOFError):
         yield from (packet for packet in container.demux(streams) if packet.size and not packet.is_corrupt)
 
 
-def _decoded(stream: av.VideoStream, packet: av.Packet | None) -> list[av.VideoFrame] | None:
+def _decoded(stream: av.VideoStream, packet: "av.Packet[Any] | None") -> list[av.VideoFrame] | None:
     """None if the packet is damaged. No packet asks for the frames that the decoder still holds."""
     try:
         return stream.decode(packet)
@@ -235,7 +236,7 @@ def _sound_frames(container: InputContainer, stream: av.VideoStream, entry: int)
     yield from (frame for frame in _decoded(stream, None) or [] if not frame.is_corrupt)
 
 
-def _cues(packet: av.Packet) -> list[tuple[float, float, str]]:
+def _cues(packet: "av.Packet[Any]") -> list[tuple[float, float, str]]:
     """Start, length and text."""
     try:
         texts = [part.dialogue for part in packet.decode() if isinstance(part, AssSubtitle)]
