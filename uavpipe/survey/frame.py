@@ -18,7 +18,7 @@ WGS84 = Geod(ellps="WGS84")
 MAX_SPREAD_M = 100_000.0
 ROUGH_DEG = 5e-5  # positions that are rounded to more are farther apart than a picture is wide
 UNTIED = "no gimbal angles, and too little in common with the frames around it; fly steadily, and turn slowly"
-NO_TELEMETRY = "no position in the video's subtitles; turn on video captions, and keep the .SRT file beside the video"
+NO_TELEMETRY = "no telemetry with a position; turn on the drone's captions, and keep the .SRT file beside the video"
 TAKE_OFF_JUMP_M = 1.0  # altitude less height is steady within one flight
 
 

@@ -18,12 +18,14 @@ from uavpipe.survey.poses.priors import COMPASS_RAD, groups
 
 # Standard deviations of the logarithm of the scale, by its source.
 BY_SPEED, BY_HEIGHT, BY_FRUIT, BY_ANY_FRUIT, BY_NOTHING = 0.04, 0.12, 0.12, 0.4, 0.7
+BY_FAR_TIES = 0.25  # added where few tie points lie on fruit: those beside it may be on the soil behind
 TAKE_OFF_M = 0.7  # between the level of the take-off point and that of the trees' feet
 LEAST_HEIGHT_M, LEAST_FLOWN_M, LEAST_BOXES = 1.5, 3.0, 20
 TAILS = 4  # Student's degrees of freedom: any one source may be far off, as height is on a hill
 MAX_STEP_S = 2.0  # between keyframes whose mean speed gives the way between them
 GROUND_QUANTILE = 0.15  # of the heights of the tie points, many of which lie on the soil
 SLACK_M, SLACK_SHARE = 0.4, 0.01  # a digit changes early or late by GPS's wander, and by the solved track's own drift
+FALSE_COMPASS = 1e-4  # the weight of any other heading: a yaw tag may be reversed
 LOG_SCALES = np.arange(-1.6, 1.6, 0.01)
 TURNS_RAD = np.radians(np.arange(-180, 180, 0.5))
 
@@ -79,7 +81,7 @@ def site(bundles: Sequence[Bundle], frame: Frame | None, boxes: Mapping[str, Box
     weights, shifts_m, squares_m2 = _in_cells(places - middle, *_cells_m(shots, frame))
     weights = weights * of_scale
     if all(shot.photo.attitude for shot in shots):
-        weights *= _bell(TURNS_RAD / COMPASS_RAD)[:, None]
+        weights *= _bell(TURNS_RAD / COMPASS_RAD)[:, None] + FALSE_COMPASS
     log_scale, scale_error = _moments(LOG_SCALES, weights.sum(axis=0) + 1e-300)
     if not weights.sum() > 0:  # no such track fits the cells
         return Siting(complex(np.exp(_moments(LOG_SCALES, of_scale)[0])), BY_NOTHING)
@@ -157,7 +159,7 @@ def _by_fruit(
     bundles: Sequence[Bundle], boxes: Mapping[str, Boxes], fruit_mm: float | None
 ) -> list[tuple[float, float]]:
     """A fruit is about as far away as a tie point that lies on it or next to it in the picture."""
-    diameters_m = [np.empty(0)]
+    pairs = [np.empty((0, 2))]
     for bundle in bundles:
         for shot in bundle.shots:
             own, camera = boxes.get(shot.photo.name), shot.camera
@@ -165,8 +167,10 @@ def _by_fruit(
             if own and (shown := np.isfinite(ties_xy[:, 0])).any():
                 apart_px, tie = KDTree(ties_xy[shown]).query(own.centre_xy)
                 sizes_m = own.size_px * bundle.depths_m(shot)[shown][tie] / camera.lens.focal_px
-                diameters_m.append(sizes_m[apart_px < own.size_px])
-    if len(solved_m := np.concatenate(diameters_m)) < LEAST_BOXES:
+                pairs.append(np.column_stack([apart_px / own.size_px.clip(1), sizes_m]))
+    apart, diameters_m = np.vstack(pairs).T
+    if len(apart) < LEAST_BOXES:
         return []
-    scale = (fruit_mm or TYPICAL_FRUIT_MM) / 1000 / float(np.median(solved_m))
-    return [(scale, BY_FRUIT if fruit_mm else BY_ANY_FRUIT)]
+    reach = max(np.sort(apart)[LEAST_BOXES - 1], 1)
+    scale = (fruit_mm or TYPICAL_FRUIT_MM) / 1000 / float(np.median(diameters_m[apart <= reach]))
+    return [(scale, float(np.hypot(BY_FRUIT if fruit_mm else BY_ANY_FRUIT, BY_FAR_TIES * (reach > 1))))]
