@@ -4,12 +4,15 @@ import math
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from uavpipe.boxes import Boxes
 from uavpipe.errors import InputError
 from uavpipe.storage import replacing
 
-MAX_FILE_MB = 32  # half a million boxes
+MAX_FILE_MB = 32
+MAX_BOXES = 200_000  # a photo; a whole tree in flower has a few thousand
+MAX_TOUCHING = 10_000_000  # pairs, each of which is compared; 2,000 fruit with 30 raw boxes each have half as many
 MAX_CLASSES = 1000
 # A box may hang over the edge of the picture, but a value this far out was not divided by the picture's size.
 MAX_SHARE = 1.5
@@ -25,14 +28,30 @@ def read_uncut_labels(path: Path, width: int, height: int, *, outlines: bool = F
 
     With `outlines`, a line may also be `class x1 y1 x2 y2 x3 y3 ...`, as for segments and turned boxes.
     """
-    if path.stat().st_size > MAX_FILE_MB * 2**20:
-        raise InputError(f"{path}: larger than {MAX_FILE_MB} MB; check that it holds the boxes of one photo")
     lines = _lines(path)
+    check_box_count(path, sum(1 for line in lines if line.strip()))
     rows = [_parse(line, f"{path}, line {number}", outlines) for number, line in enumerate(lines, 1) if line.strip()]
     table = np.array(rows).reshape(-1, 6)
     centre, half = table[:, 1:3], table[:, 3:5] / 2
     xyxy = np.hstack([centre - half, centre + half]) * (width, height, width, height)
-    return Boxes.of(xyxy, table[:, 5], table[:, 0])
+    check_crowding(path, boxes := Boxes.of(xyxy, table[:, 5], table[:, 0]))
+    return boxes
+
+
+def check_box_count(path: Path, boxes: int) -> None:
+    if boxes > MAX_BOXES:
+        raise InputError(f"{path}: over the limit of {MAX_BOXES:,} boxes a photo; leave out those with low scores")
+
+
+def check_crowding(path: Path, boxes: Boxes) -> None:
+    """Pairs are counted a few boxes at a time, since all at once they might fill the memory."""
+    if len(boxes) ** 2 <= MAX_TOUCHING:
+        return
+    shapes = shapely.box(*boxes.xyxy.T)
+    tree, pairs = shapely.STRtree(shapes), 0
+    for some in np.array_split(shapes, len(boxes) ** 2 // MAX_TOUCHING + 1):
+        if (pairs := pairs + tree.query(some).shape[1]) > MAX_TOUCHING:
+            raise InputError(f"{path}: over the limit of {MAX_TOUCHING:,} pairs of boxes that touch; keep one a fruit")
 
 
 def read_class_names(path: Path) -> tuple[str, ...]:
@@ -49,6 +68,8 @@ def write_labels(path: Path, boxes: Boxes, width: int, height: int, *, scores: b
 
 
 def _lines(path: Path) -> list[str]:
+    if path.stat().st_size > MAX_FILE_MB * 2**20:
+        raise InputError(f"{path}: larger than {MAX_FILE_MB} MB; check that it holds the boxes of one photo")
     try:
         return path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:

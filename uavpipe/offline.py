@@ -1,6 +1,7 @@
 """Keeping the libraries off the network, off the terminal and out of the user's settings."""
 
 import os
+import sys
 from contextlib import suppress
 
 from platformdirs import user_cache_dir
@@ -21,3 +22,10 @@ def silence_libraries() -> None:
         OPENVINO_TELEMETRY_OPTOUT="1",
         NNCF_CI="1",  # with this, NNCF does not load its telemetry at all
     )
+
+
+def keep_proj_offline() -> None:
+    """Stop PROJ from fetching datum grids, as conda sets it to. A grid's name would tell a server where the farm is."""
+    os.environ["PROJ_NETWORK"] = "OFF"  # for the copies of PROJ in rasterio and pyogrio too
+    if pyproj := sys.modules.get("pyproj"):  # which read the variable when it was imported
+        pyproj.network.set_network_enabled(False)

@@ -6,6 +6,7 @@ Pillow's PNG class is used in place of `Image.open`, which ultralytics replaces 
 from __future__ import annotations
 
 import io
+import math
 import stat
 import threading
 import warnings
@@ -26,6 +27,7 @@ from uavpipe.flight.xmp import parse_xmp
 
 MAX_PIXELS = 300_000_000  # the largest drone and phone cameras have 200 million
 MAX_FILE_BYTES = 2 << 30  # holds 200 MP of uncompressed 16-bit colour
+MAX_BLOCK_VALUES = 1 << 26  # in a TIFF's tile, unless the picture is as large; the usual has 200,000
 HEAD_BYTES, TAIL_BYTES = 1 << 17, 1 << 12  # skimmed from a JPEG; the head grows until it holds the whole header
 DAMAGED = "the file is cut off or damaged; copy it from the card again"
 EXIF_LABEL, XMP_LABEL = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
@@ -176,6 +178,9 @@ def _open_png(data: bytes) -> Picture:
 
 def _open_tiff(data: bytes) -> Picture:
     with tiff_dataset(data) as dataset:
+        block_values = math.prod(dataset.block_shapes[0]) * dataset.count  # GDAL decodes a block whole
+        if block_values > max(MAX_BLOCK_VALUES, 8 * dataset.width * dataset.height):
+            raise PhotoError("its tiles or bands are over the limit for its size; save it again as plain RGB")
         # GDAL moves the EXIF of a photo that it converts into its own metadata, and writes bytes as 0x01.
         moved = {
             GDAL_NAMES.get(name[5:], name[5:]): value.removeprefix("0x")

@@ -15,6 +15,7 @@ from rasterio import Affine
 from rasterio.errors import CRSError, RasterioError
 
 from uavpipe.flight.camera import Floats
+from uavpipe.flight.orthomosaic.files import open_geotiff
 from uavpipe.flight.pixels import Pixels
 from uavpipe.publish.mosaic import Mosaic
 from uavpipe.publish.stitching import COARSEST_M, MAX_SHOWN_PX, within_limits
@@ -25,9 +26,9 @@ _UNREADABLE = (RasterioError, CRSError)
 def join_mosaics(shifts_m: Mapping[Path, Floats], crs: CRS) -> Mosaic | None:
     """Each file moved east and north by its shift, the earlier on top. Missing and damaged ones are passed over."""
     found, target = {}, rasterio.CRS.from_user_input(crs)
-    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="EMPTY_DIR"):
+    with rasterio.Env():  # which keeps GDAL's complaints off the terminal
         for path in filter(Path.is_file, shifts_m):
-            with suppress(*_UNREADABLE), rasterio.open(path, driver="GTiff") as tiff:
+            with suppress(*_UNREADABLE), open_geotiff(path) as tiff:
                 bounds = rasterio.warp.transform_bounds(tiff.crs, target, *tiff.bounds)
                 found[path] = [*np.add(bounds, np.tile(shifts_m[path], 2)), tiff.res[0]]
         if not found:
@@ -58,7 +59,7 @@ def join_mosaics(shifts_m: Mapping[Path, Floats], crs: CRS) -> Mosaic | None:
 
 def _fill(part_rgba: Pixels, path: Path, crs: rasterio.CRS, transform: Affine) -> None:
     """The cells that are still empty. Over one mosaic, one map projection is linear in another."""
-    with rasterio.open(path, driver="GTiff") as tiff:
+    with open_geotiff(path) as tiff:
         # A power of two is read straight from an overview, and GDAL's resampling is many times as slow as OpenCV's.
         reduction = 2 ** max(round(math.log2(transform.a / tiff.res[0])), 0)
         height, width = (max(side // reduction, 1) for side in tiff.shape)

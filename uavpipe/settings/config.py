@@ -26,6 +26,18 @@ CURLY_QUOTES = tuple("\N{LEFT DOUBLE QUOTATION MARK}\N{LEFT SINGLE QUOTATION MAR
 class _Loader(yaml.SafeLoader):
     """Refuses a key that is given twice, where PyYAML would let the last one win."""
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases of aliases can stand for billions of values, which merging or printing them would spell out."""
+        waiting: list[Any] = [node]
+        room = 2 * MAX_CONFIG_KB * 1024
+        while waiting:
+            item = waiting.pop()
+            parts = item if isinstance(item, tuple) else item.value
+            if (room := room - max(len(parts), 1)) < 0:
+                raise yaml.MarkedYAMLError(problem=f"its aliases stand for over {2 * MAX_CONFIG_KB} kB")
+            waiting += [] if isinstance(parts, str) else parts
+        return super().construct_document(node)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):

@@ -24,13 +24,14 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
+from uavpipe.archives import check_members, read_member
 from uavpipe.errors import InputError
+from uavpipe.markup import parse_xml
 from uavpipe.storage import NO_ROOM
-from uavpipe.survey.table import Table, decode, encoding_error
+from uavpipe.survey.table import MAX_FILE_MB, Table, check_table_size, decode, encoding_error, read_whole
 
 LONLAT = "EPSG:4326"
 
-_MAX_UNPACKED_BYTES = 2**29  # Room for 30,000 crowns of 400 corners each, as KML.
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _SHAPEFILE_SIGNATURE = b"\x00\x00\x27\x0a"
 _DBF_CODE_PAGE_OFFSET = 29
@@ -81,6 +82,7 @@ def reporting_damage(path: Path, encoding: str | None = None) -> Iterator[None]:
 
 def _table(path: Path, records: Sequence[Mapping[str, Any]], word: str = "feature") -> Table:
     header = list(dict.fromkeys(name for record in records for name in record))
+    check_table_size(path, len(records), len(header))
     rows = [[_text(record.get(name)) for name in header] for record in records]
     return Table(path, header, rows, [f"{word} {number}" for number in range(1, len(rows) + 1)])
 
@@ -106,6 +108,7 @@ def _read_with_gdal(path: Path, copy: Path, layer: str | None = None, encoding: 
     """Read `copy`, naming `path` in messages. With `encoding`, text is decoded here, where wrong bytes are an error."""
     with warnings.catch_warnings(action="ignore"):  # They name the copy, and what matters in them is checked later.
         info = pyogrio.read_info(copy, layer=layer, encoding="ISO-8859-1" if encoding else None)
+        check_table_size(path, info["features"], len(info["fields"]))
         if info["encoding"] != "UTF-8":  # GDAL cannot decode it, as when a .cpg only says "System".
             encoding = encoding or "UTF-8"
         as_bytes = "ISO-8859-1" if encoding else None
@@ -136,8 +139,12 @@ def copied_geopackage(path: Path) -> Iterator[tuple[Path, list[str]]]:
             if (part := Path(f"{path.resolve()}{ending}")).exists():
                 shutil.copyfile(part, f"{copy}{ending}")
         with closing(sqlite3.connect(copy)) as database:
-            rows = database.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0").fetchall()
-        yield copy, [name.lower() for (name,) in rows]
+            pages = dict(
+                database.execute("SELECT lower(name), rootpage FROM sqlite_master WHERE type IN ('table', 'view')")
+            )
+        if any(name.startswith("gpkg_") and not page for name, page in pages.items()):  # GDAL would run it, for ever
+            raise ValueError("one of the format's own tables is a view")
+        yield copy, [name.lower() for name, page in pages.items() if page]
 
 
 def _read_geopackage(path: Path, layer: str, encoding: str | None) -> Features:
@@ -151,7 +158,7 @@ def _read_geopackage(path: Path, layer: str, encoding: str | None) -> Features:
 
 def _read_shapefile(path: Path, layer: str, encoding: str | None) -> Features:
     files = [file for file in path.parent.iterdir() if file.stem == path.stem]
-    parts = {file.suffix.lower(): file.read_bytes() for file in files if file.suffix.lower() in _SHAPEFILE_PARTS}
+    parts = {file.suffix.lower(): read_whole(file) for file in files if file.suffix.lower() in _SHAPEFILE_PARTS}
     return _from_shapefile_parts(path, parts, encoding)
 
 
@@ -174,11 +181,8 @@ def _members(archive: zipfile.ZipFile, suffix: str) -> list[str]:
 
 
 def _unpack(path: Path, archive: zipfile.ZipFile, name: str) -> bytes:
-    if archive.getinfo(name).file_size > _MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{path}: {name!r} unpacks to over {_MAX_UNPACKED_BYTES >> 20} MB; unpack it and give that file"
-        )
-    return archive.read(name)
+    check_members(path, [archive.getinfo(name)], MAX_FILE_MB, "unpack it, and keep only this farm's rows")
+    return read_member(archive, name)
 
 
 def _from_shapefile_parts(path: Path, parts: dict[str, bytes], encoding: str | None) -> Features:
@@ -197,7 +201,7 @@ def _from_shapefile_parts(path: Path, parts: dict[str, bytes], encoding: str | N
 
 
 def _read_geojson(path: Path, layer: str, encoding: str | None) -> Features:
-    document = json.loads(decode(path, path.read_bytes(), encoding))
+    document = json.loads(decode(path, read_whole(path), encoding))
     try:
         features = [document] if document["type"] == "Feature" else document["features"]
         # A feature's own id is often only its row number, so it serves only where there is nothing else.
@@ -216,7 +220,7 @@ def _geojson_shape(feature: dict[str, Any]) -> shapely.Geometry | None:
 
 
 def _read_kml(path: Path, layer: str, encoding: str | None) -> Features:
-    return _from_kml(path, path.read_bytes(), encoding)
+    return _from_kml(path, read_whole(path), encoding)
 
 
 def _read_kmz(path: Path, layer: str, encoding: str | None) -> Features:
@@ -226,7 +230,7 @@ def _read_kmz(path: Path, layer: str, encoding: str | None) -> Features:
 
 
 def _from_kml(path: Path, data: bytes, encoding: str | None) -> Features:
-    root = ElementTree.fromstring(decode(path, data, encoding).lstrip())
+    root = parse_xml(path, decode(path, data, encoding).lstrip())
     if root.find(".//{*}NetworkLink") is not None:
         raise InputError(f"{path}: links to other files are not followed; save the placemarks themselves in one file")
     placemarks = root.findall(".//{*}Placemark")

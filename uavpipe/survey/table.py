@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +23,13 @@ TREE_ID_KEYS = (
     {"id", "name", "编号", "名称"},
 )
 
+MAX_FILE_MB = 512  # room for 30,000 crowns of 400 corners each, as text
+MAX_ROWS = 2**20  # Excel's own, which it may save although they are empty
+MAX_CELLS = 30_000_000  # a large farm has 30,000 trees
+
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50  # How far down the header is looked for.
+_HEADER_COLUMNS = 2**14  # And how far across: as far as Excel goes.
 _MAX_CELL_CHARS = 2**24  # The csv module's own limit is too small for a detailed outline in WKT.
 
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".et", ".numbers")
@@ -138,6 +144,19 @@ def _decimal_marks(readings: Iterable[dict[str, float]]) -> set[str]:
     return {mark for reading in readings if len(reading) == 1 for mark in reading}
 
 
+def read_whole(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_MB << 20:
+        raise InputError(f"{path}: over the limit of {MAX_FILE_MB} MB; keep only this farm's rows")
+    return path.read_bytes()
+
+
+def check_table_size(path: Path, rows: int, columns: int) -> None:
+    """Short rows are filled up, so a small file can make a large table."""
+    if rows > MAX_ROWS or rows * columns > MAX_CELLS:
+        limit = f"{MAX_ROWS:,} rows" if rows > MAX_ROWS else f"{MAX_CELLS:,} cells"
+        raise InputError(f"{path}: over the limit of {limit}; delete the rows and columns that are not needed")
+
+
 def decode(path: Path, data: bytes, encoding: str | None, flag: str = "--encoding") -> str:
     """Return the text of the file `path`: UTF-8 unless `encoding` says otherwise, without a byte-order mark."""
     try:
@@ -172,12 +191,18 @@ def read_table(
     try:
         if path.suffix.lower() in workbook.SUFFIXES:
             return _read_sheet(path, header_keys)
-        text = decode(path, path.read_bytes(), encoding, encoding_flag)
+        text = decode(path, read_whole(path), encoding, encoding_flag)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
-    lines = list(io.StringIO(text, newline=""))
-    tops = {(row, mark): line.split(mark) for row, line in enumerate(lines[:_TITLE_ROWS]) for mark in _DELIMITERS}
+    lines = list(islice(io.StringIO(text, newline=""), MAX_ROWS + 1))
+    check_table_size(path, len(lines), 1)
+    tops = {
+        (row, mark): line.split(mark, _HEADER_COLUMNS)[:_HEADER_COLUMNS]
+        for row, line in enumerate(lines[:_TITLE_ROWS])
+        for mark in _DELIMITERS
+    }
     start, delimiter = _headers(path, tops, header_keys)[0]
+    check_table_size(path, 1, text.count(delimiter))  # before they are split
     return _table(path, _records(path, lines, start, delimiter), delimiter)
 
 
@@ -198,6 +223,7 @@ def _read_sheet(path: Path, keys: Collection[str]) -> Table:
 def _table(path: Path, numbered: list[tuple[int, list[str]]], delimiter: str) -> Table:
     (_, header), *records = numbered
     header[0] = header[0].lstrip("# ")
+    check_table_size(path, len(records), len(header))
     rows, places = [], []
     for number, cells in records:
         if cells == header or not _holds_data(cells):

@@ -9,10 +9,12 @@ from datetime import datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
+from uavpipe.archives import check_members
 from uavpipe.errors import InputError
 
 SUFFIXES = (".xlsx", ".xlsm")
 MAX_UNPACKED_MB, MAX_CELLS = 100, 5_000_000  # 30,000 trees with 30 columns take a third and a fifth of these
+_AS_CSV = "save the one sheet as CSV"
 _DAMAGED = (zipfile.BadZipFile, zlib.error, ElementTree.ParseError, LookupError, ValueError, TypeError, OSError)
 
 
@@ -22,23 +24,26 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
 
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of styles that openpyxl leaves out
         try:
-            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED_MB * 2**20:
-                raise InputError(f"{path}: over {MAX_UNPACKED_MB} MB when unpacked; save the one sheet as CSV")
-            sheets, cells = dict[str, list[list[str]]](), 0
+            check_members(path, zipfile.ZipFile(file).infolist(), MAX_UNPACKED_MB, _AS_CSV)
+            sheets, cells, letters = dict[str, list[list[str]]](), 0, 0
             with closing(load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
                 for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
                     sheet.reset_dimensions()  # some programs state a wrong size, and rows would be lost
                     rows = sheets[sheet.title] = []
                     for row in sheet.iter_rows(values_only=True):
                         if (cells := cells + 1 + len(row)) > MAX_CELLS:
-                            raise InputError(f"{path}: over {MAX_CELLS:,} cells; save the one sheet as CSV")
+                            raise InputError(f"{path}: over {MAX_CELLS:,} cells; {_AS_CSV}")
                         rows.append([_text(value) for value in row])
+                        # A text is stored once, however many cells hold it.
+                        if (letters := letters + sum(map(len, rows[-1]))) > MAX_UNPACKED_MB << 20:
+                            raise InputError(f"{path}: over {MAX_UNPACKED_MB} MB of text; {_AS_CSV}")
             return sheets
         except InputError:
             raise
         except _DAMAGED as error:
+            cause = " ".join(str(error.__cause__ or error).split())[:120]  # openpyxl's own is three lines of advice
             raise InputError(
-                f"{path}: not a readable Excel workbook ({error}); save it again as .xlsx or CSV, without a password"
+                f"{path}: not a readable Excel workbook ({cause}); save it again as .xlsx or CSV, without a password"
             ) from error
 
 

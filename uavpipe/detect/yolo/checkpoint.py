@@ -5,7 +5,9 @@ The file is a pickle, which may name any function and have it called. Here no na
 any layer, of which one downloads weights, and lets it keep classes to be called when the network runs.
 """
 
+import io
 import pickle
+import pickletools
 import zipfile
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -14,8 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
+from uavpipe.archives import check_members, read_member
 from uavpipe.errors import InputError
 
+MAX_UNPACKED_MB, MAX_PICKLE_MB = 4096, 16  # the largest YOLO has 600 with its optimiser, and a pickle of under 1
 AS_ONNX = "export it where it was trained, with `yolo export model=FILE format=onnx dynamic=True`, and give that file"
 # What checkpoints mention. Other names would be as harmless here, but their owner should hear of them.
 USUAL = ("torch.", "torchvision.", "ultralytics.", "numpy.", "pathlib.", "argparse.", "collections.", "_codecs.encode")
@@ -88,7 +92,7 @@ class Checkpoint:
         return list(self.network.children["model"].children.values())
 
     def values(self, key: str) -> bytes:
-        return self.archive.read(f"{self.folder}/data/{key}")
+        return read_member(self.archive, f"{self.folder}/data/{key}")
 
 
 @contextmanager
@@ -111,10 +115,15 @@ def _checkpoint(archive: zipfile.ZipFile, path: Path) -> Checkpoint:
     folder = archive.namelist()[0].partition("/")[0]
     if f"{folder}/constants.pkl" in archive.namelist():
         raise InputError(f"{path}: a TorchScript program, which is not run; give the .pt file that it was made from")
-    with archive.open(f"{folder}/data.pkl") as stream:
-        reader = _Reader(stream)
-        reader.path = path
-        content = reader.load()
+    check_members(path, archive.infolist(), MAX_UNPACKED_MB, AS_ONNX)
+    check_members(path, [archive.getinfo(f"{folder}/data.pkl")], MAX_PICKLE_MB, AS_ONNX)
+    data = read_member(archive, f"{folder}/data.pkl")
+    # The reader would fill memory up to the highest slot that is named.
+    if any(code.name.endswith("PUT") and int(slot or 0) > len(data) for code, slot, _ in pickletools.genops(data)):
+        raise pickle.UnpicklingError("it names more objects than it holds")
+    reader = _Reader(io.BytesIO(data))
+    reader.path = path
+    content = reader.load()
     content = content if isinstance(content, dict) else {"model": content}
     network = content.get("ema") or content.get("model")
     if not isinstance(network, Record):

@@ -3,14 +3,16 @@
 import ast
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
 
 from uavpipe.detect.yolo.checkpoint import AS_ONNX, reading_checkpoint
 from uavpipe.detect.yolo.graph import EXPORT_AGAIN, read_graph
 from uavpipe.errors import InputError
+from uavpipe.markup import parse_xml
 from uavpipe.settings.config import read_yaml
 from uavpipe.weights import CARD_KEY
 
@@ -96,9 +98,19 @@ def _of_onnx(path: Path) -> dict[str, Any]:
         content = onnx.load_model_from_string(path.read_bytes())
     except DecodeError:
         raise InputError(f"{path}: not an ONNX file, or a damaged one; copy it again") from None
-    if any(tensor.external_data for tensor in content.graph.initializer):
+    if _names_a_file(content):
         raise InputError(f"{path}: its weights are in another file; save it as one file, or {EXPORT_AGAIN}")
     return {entry.key: entry.value for entry in content.metadata_props} | _input(path)
+
+
+def _names_a_file(part: Any) -> bool:
+    """A tensor may also stand in a node, a branch or a function."""
+    if isinstance(part, onnx.TensorProto):
+        return bool(part.external_data) or part.data_location == onnx.TensorProto.EXTERNAL
+    groups = (
+        [value] if isinstance(value, Message) else value for field, value in part.ListFields() if field.message_type
+    )
+    return any(_names_a_file(inner) for group in groups for inner in group)
 
 
 def _of_openvino(path: Path) -> dict[str, Any]:
@@ -107,6 +119,10 @@ def _of_openvino(path: Path) -> dict[str, Any]:
     for needed in (path.with_suffix(".bin"), sidecar):
         if not needed.is_file():
             raise InputError(f"{path}: {needed.name} is not beside it; copy the export's whole folder")
+    try:
+        parse_xml(path, path.read_bytes())  # OpenVINO goes by content, and would take an unchecked ONNX file too
+    except (ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{path}: damaged, or not for OpenVINO ({error}); {EXPORT_AGAIN}") from None
     return read_yaml(sidecar) | _input(path)
 
 

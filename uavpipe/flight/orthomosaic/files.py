@@ -31,13 +31,16 @@ class MosaicFiles:
 
 
 @contextmanager
-def open_geotiff(path: Path) -> Iterator[Any]:
+def open_geotiff(path: Path, *, overviews: bool = True) -> Iterator[Any]:
     """A rasterio dataset of that one file, and only as a TIFF. Nothing is written beside it."""
     import rasterio  # here, since a flight of JPEGs does without
 
     with rasterio.Env(**NO_SIDECARS):
         with without_warnings():
             dataset = rasterio.open(path.absolute(), driver="GTiff")
+            if not overviews or dataset.tags(ns="OVERVIEWS"):  # that tag names a file, or an address, that holds them
+                dataset.close()
+                dataset = rasterio.open(path.absolute(), driver="GTiff", OVERVIEW_LEVEL="NONE")
         with dataset:
             yield dataset
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
-import rasterio
 import shapely
 from numpy.typing import NDArray
 from PIL import Image
 from pyproj import CRS, Transformer
 from rasterio.enums import Resampling
 
+from uavpipe.flight.orthomosaic.files import open_geotiff
 from uavpipe.survey.shapes import has_place, local_crs
 
 UNITS_A_METRE = 100
@@ -61,7 +61,7 @@ def middles(shapes: gpd.GeoSeries, frame: CRS) -> list[list[int] | None]:
 
 def backdrop_image(path: Path, frame: CRS) -> dict[str, Any]:
     """The mosaic, reduced, and the places of its top left, top right and bottom left corners."""
-    with rasterio.open(path) as mosaic:
+    with open_geotiff(path) as mosaic:
         width, height = mosaic.width, mosaic.height
         scale = min(1, (BACKDROP_PIXELS / (width * height)) ** 0.5, BACKDROP_SIDE_PX / max(width, height))
         shape = (max(1, int(height * scale)), max(1, int(width * scale)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,12 +14,13 @@ import shapely
 from pyproj import Transformer
 from rasterio.enums import ColorInterp, Resampling
 from rasterio.env import set_gdal_config
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.errors import RasterioError
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 from scipy import ndimage
 
 from uavpipe.errors import InputError
+from uavpipe.flight.orthomosaic.files import open_geotiff
 from uavpipe.flight.orthomosaic.header import to_lon_lat
 from uavpipe.survey.canopy.grid import BLOCK_CELLS, Cells, Plane
 from uavpipe.survey.frame import WGS84, Frame
@@ -104,12 +104,8 @@ def read_heights(path: Path) -> Heights:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
-    """Only as a GeoTIFF, and without overviews: other formats, which an overview may be in, can name web addresses."""
     try:
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.open(path, driver="GTiff", OVERVIEW_LEVEL="NONE") as dataset,
-        ):
+        with open_geotiff(path, overviews=False) as dataset:
             yield dataset
     except RasterioError as error:
         raise InputError(f"{path}: it is not a GeoTIFF, or it is damaged; {REMEDY}") from error

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, parse
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from uavpipe.flight.camera import Floats
+from uavpipe.markup import parse_xml
 from uavpipe.survey.imported.optics import Optics, brown
 from uavpipe.survey.imported.solution import Block, Georeference, Solved, check_count, check_size, on_earth
 
@@ -15,14 +16,9 @@ MAX_BYTES = 256 << 20  # a camera takes about 1 kB
 TERMS = ("f", "cx", "cy", "b1", "b2", "p1", "p2", "p3", "p4", "k1", "k2", "k3", "k4")  # those that are zero are omitted
 
 
-class _WithoutEntities(TreeBuilder):
-    def doctype(self, name: str, pubid: str | None, system: str | None) -> None:
-        raise ValueError("it has a DOCTYPE, which Metashape never writes")
-
-
 def read_metashape(path: Path) -> list[Block]:
     check_size(path, path.stat().st_size, MAX_BYTES)
-    chunks = list(parse(path, XMLParser(target=_WithoutEntities())).iter("chunk"))
+    chunks = list(parse_xml(path, path.read_bytes()).iter("chunk"))
     if not chunks:
         raise ValueError("it has no chunk")
     check_count(path, sum(len(chunk.findall("cameras//camera")) for chunk in chunks))

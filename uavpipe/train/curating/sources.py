@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from uavpipe.archives import check_members
 from uavpipe.errors import InputError
 from uavpipe.flight.files import PHOTO_SUFFIXES, VIDEO_SUFFIXES, Listing, list_flight, list_folder
 from uavpipe.labels import read_class_names
@@ -19,6 +20,7 @@ from uavpipe.train.formats.reading import read_sheets
 from uavpipe.train.formats.sheets import Sheet
 
 YAML_SUFFIXES = (".yaml", ".yml")
+MAX_PACKING = 100  # times a zip's size, once it unpacks to over 1 GB. Photos hardly shrink, and labels to a twentieth
 CLASS_FILES = ("classes.txt", "labels.txt", "_darknet.labels")
 SPLIT_FOLDERS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "testing": 2}
 YEAR = re.compile(r"20\d\d$")  # COCO's folders are train2017 and so on
@@ -90,8 +92,8 @@ def _from_yaml(path: Path) -> Source:
 def _unpack(path: Path, scratch: Path) -> Path:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(scratch).free:
-                raise InputError(f"{path}: too large to unpack in {scratch.parent}; unpack it, and give that folder")
+            room_mb = min(shutil.disk_usage(scratch).free, max(MAX_PACKING * path.stat().st_size, 1 << 30)) >> 20
+            check_members(path, archive.infolist(), room_mb, "unpack it where there is room, and give that folder")
             archive.extractall(folder := scratch / path.name)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"{path}: cannot be unpacked ({error}); download it again, or unpack it yourself") from None

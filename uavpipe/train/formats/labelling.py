@@ -9,7 +9,7 @@ from uavpipe.boxes import Boxes
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.folder import read_photo
 from uavpipe.flight.photo import Photo, Skipped
-from uavpipe.labels import read_uncut_labels
+from uavpipe.labels import check_crowding, read_uncut_labels
 from uavpipe.train.examples import Example
 from uavpipe.train.findings import Finding, Findings
 from uavpipe.train.formats.framing import upright_boxes
@@ -48,6 +48,7 @@ def _labels(sheet: Sheet, photo: Photo, class_id: Callable[[str], int], findings
         findings.add(Finding.MODEL_LABELLED, photo.name, (boxes.score < 1).sum())
     else:
         (boxes, finding), names = upright_boxes(sheet, photo), sheet.names
+        check_crowding(sheet.source, boxes)
         findings.add(finding, photo.name)
     ids = np.array([class_id(names[index]) for index in boxes.class_id], np.int32)
     wanted = Boxes.of(boxes.xyxy, 1, ids)[ids != DROPPED]

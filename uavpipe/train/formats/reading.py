@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Container
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import ParseError
 
 from uavpipe.errors import InputError
+from uavpipe.markup import parse_xml
 from uavpipe.train.formats.json_files import json_sheets
 from uavpipe.train.formats.sheets import Sheet
 from uavpipe.train.formats.xml_files import xml_sheets
@@ -21,8 +22,8 @@ def read_sheets(path: Path, photo_stems: Container[str]) -> list[Sheet]:
         raise InputError(f"{path}: larger than {MAX_FILE_MB} MB; export the labels in parts, or move the file away")
     data, kind = path.read_bytes(), path.suffix[1:].upper()
     try:
-        content = ElementTree.fromstring(data.lstrip()) if kind == "XML" else json.loads(data)
-    except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
+        content = parse_xml(path, data.lstrip()) if kind == "XML" else json.loads(data)
+    except (ParseError, ValueError, LookupError, RecursionError) as error:
         if path.stem.casefold() in photo_stems or LABEL_WORDS.search(data):
             raise InputError(f"{path}: not valid {kind} ({error}); export it again, or save it as UTF-8") from None
         return []

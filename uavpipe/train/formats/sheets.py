@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from uavpipe.labels import check_box_count
 from uavpipe.settings.dataset import Format
 
 Corners = tuple[float, float, float, float]  # x1, y1, x2, y2
@@ -34,6 +35,7 @@ class Sheet:
             raise ValueError(f"a box of {self.photo or 'the photo'} has no class")
         if not all(abs(value) < 1e9 for value in corners):
             raise ValueError(f"a box of {self.photo or 'the photo'} is not made of finite numbers")
+        check_box_count(self.source, len(self.names) + 1)
         self.names.append(str(name).strip())
         self.corners.append(corners)
         self.model_labelled += by_model
