@@ -18,6 +18,7 @@ from uavpipe.flight.camera import Attitude, Camera
 from uavpipe.flight.folder import read_flight
 from uavpipe.labels import read_labels
 from uavpipe.simulate.flight import Shot, simulate_flight
+from uavpipe.simulate.folder import new_folder
 from uavpipe.simulate.orchard import Orchard
 from uavpipe.simulate.route import fly
 from uavpipe.simulate.scene import Scene
@@ -193,3 +194,10 @@ def test_bad_scenes_are_refused(fields):
 def test_the_scene_imports_nothing_heavy():
     code = "import sys, uavpipe.simulate.scene; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_what_a_killed_rendering_left_is_cleared(tmp_path):
+    (tmp_path / "uavpipe-unfinished/photos").mkdir(parents=True)
+    with new_folder(tmp_path) as draft:
+        (draft / "new.txt").touch()
+    assert [path.name for path in tmp_path.iterdir()] == ["new.txt"]

@@ -19,7 +19,7 @@ import cloudpickle
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
 
-from uavpipe.errors import CrashError, InputError, PhotoError
+from uavpipe.errors import ClusterError, CrashError, InputError, PhotoError
 from uavpipe.pipeline.cluster import ROLL_CALL_S, Cluster
 from uavpipe.pipeline.roster import Member, Roster
 from uavpipe.pipeline.stalls import Patience
@@ -37,6 +37,7 @@ class Detecting:
     """The model that tasks need, and what they report of its use."""
 
     model: Model
+    unit: str = "photos"  # what the items are, for the progress bar
     devices: set[str] = field(default_factory=set)
     network_s: float = 0.0
     work_s: float = 0.0  # the whole of the tasks, without loading the model
@@ -165,7 +166,7 @@ class _Round:
         self._patience.finished(sent_s)
         for path in done.unseen:
             if os.access(path, os.R_OK):  # so the fault is not the file's
-                raise InputError(
+                raise ClusterError(
                     f"{path}: worker {member.address} on {member.host} cannot see it; "
                     "mount it there under the same path, readable by that worker"
                 )

@@ -60,7 +60,7 @@ def search(recording: Recording, model: Model, settings: TrackSettings, cluster:
         (tasks.VERSION, tracking_tasks.VERSION, model_key, options, span.video.digest, str(span.numbers))
         for _, span in spans
     ]
-    detecting, sent = Detecting(model), set[int]()
+    detecting, sent = Detecting(model, "spans"), set[int]()
 
     def send(index: int) -> Span:
         sent.add(index)

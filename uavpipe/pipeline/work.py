@@ -65,7 +65,7 @@ class ClusterWork(_KeptWork):
     crashed: set[str] = field(default_factory=set)  # the activities in which a task kept ending its worker
 
     def _each(self, activity: str, function: Callable[..., Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        with progress_bar(activity, len(items), "photos" if self.detecting else "tasks") as advance:
+        with progress_bar(activity, len(items), self.detecting.unit if self.detecting else "tasks") as advance:
             for finished in dispatch(self.cluster, function, items, self.detecting):
                 if isinstance(finished[1], CrashError):
                     self.crashed.add(activity)

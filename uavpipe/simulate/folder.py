@@ -11,9 +11,10 @@ from uavpipe.errors import InputError
 @contextmanager
 def new_folder(out: Path) -> Iterator[Path]:
     """Yield a folder whose contents move into `out` if the block succeeds. `out` must be absent or empty."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    draft = out.absolute() / "uavpipe-unfinished"  # in plain sight, in case the process is killed
+    if out.exists() and (not out.is_dir() or {entry.name for entry in out.iterdir()} - {draft.name}):
         raise InputError(f"{out}: already holds data, which rendering would mix with its own; name a new folder")
-    draft = out.absolute() / "unfinished"  # in plain sight, in case the process is killed
+    shutil.rmtree(draft, ignore_errors=True)
     try:
         draft.mkdir(parents=True)
     except OSError as error:
