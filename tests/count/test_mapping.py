@@ -90,10 +90,11 @@ def test_overlap_does_not_multiply_the_count_of_fruit_of_unknown_size(grid, mapp
         lambda _, photo: {"height_m": photo.height_m - 20},
         lambda number, photo: {"altitude_m": photo.altitude_m + 15 * (number > 1)},
         lambda number, photo: {"height_m": photo.height_m + 8 * (number > 1)},
+        lambda _, photo: {"altitude_m": photo.altitude_m - 300},
         lambda *_: {"height_m": None},
         lambda *_: {"height_m": None, "altitude_m": None},
     ],
-    ids=["take-off below", "take-off above", "two batteries", "two take-offs", "no height", "no altitude"],
+    ids=["take-off below", "take-off above", "two batteries", "two take-offs", "below sea", "no height", "no altitude"],
 )
 def test_heights_in_the_tags_do_not_set_the_scale(stations, change):
     layers, _ = stations.retagged(change).run()

@@ -1,7 +1,9 @@
 """The shipped weights on a rendered photo of the sample flight."""
 
+import itertools
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -99,6 +101,18 @@ def test_threads_and_batches_change_nothing(model, detector, tiles_rgb):
     single = load_detector(model, "cpu", 1).runtime
     for tile, together in zip(tiles_rgb, detector.runtime(tiles_rgb), strict=True):
         np.testing.assert_array_equal(single([tile])[0].xyxy, together.xyxy)
+
+
+@pytest.mark.parametrize("in_torch", [False, True])
+def test_900_fruit_in_a_tile_are_all_kept_on_a_machine_that_stalls(model, detector, view, monkeypatch, in_torch):
+    """Ultralytics keeps 300 boxes, and gives up by the wall clock."""
+    runtime = TorchRuntime(model, "cpu") if in_torch else detector.runtime
+    tile_rgb, hours = np.tile(view(24, 32)[0][:32, :32], (30, 30, 1)), itertools.count()
+    for clock in ("time", "monotonic", "perf_counter"):
+        monkeypatch.setattr(time, clock, lambda: 3600.0 * next(hours))
+    (found,) = runtime([tile_rgb])
+    monkeypatch.undo()
+    assert len(np.unique(found.centre_xy // 32, axis=0)) == 900
 
 
 def test_the_cpu_path_loads_neither_torch_nor_ultralytics(detector):

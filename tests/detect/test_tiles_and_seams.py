@@ -1,3 +1,5 @@
+import tracemalloc
+
 import cv2
 import numpy as np
 import pytest
@@ -71,6 +73,20 @@ def test_seams_neither_lose_nor_double_a_fruit(width, height):
     assert corners(merge_tiles(found, tiles, width, height)) == corners(fruit)
 
 
+@given(st.integers(-60, 60), st.integers(-60, 60), st.randoms(use_true_random=False))
+def test_touching_fruit_stay_apart_across_seams_though_each_tile_sees_them_a_little_differently(x, y, random):
+    pair, chain = [[0, 0, 30, 30], [18, 4, 36, 22]], [[left, 32, left + 30, 62] for left in range(-40, 60, 20)]
+    fruit = Boxes.of(pair + chain).shifted(TWO_TILES_PX // 2 + x, TWO_TILES_PX // 2 + y)
+    tiles = plan_tiles(TWO_TILES_PX, TWO_TILES_PX, OVERLAP_PX)
+    errors_px = [random.choice([-1, 0, 1]) for _ in tiles]
+    found = [
+        fruit.shifted(*e - tile[:2]).clipped(*tile[2:] - tile[:2]) for tile, e in zip(tiles, errors_px, strict=True)
+    ]
+    merged = merge_tiles(found, tiles, TWO_TILES_PX, TWO_TILES_PX)
+    assert len(merged) == 7 and (np.abs(fruit.xyxy[:, None] - merged.xyxy).max(axis=2).min(axis=1) <= 1).all()
+    assert sorted(merged.extent_xy.tolist()) == sorted(fruit.extent_xy.tolist())
+
+
 @given(st.integers(0, 400), st.integers(1, 300))
 def test_suppression_is_opencvs(count, spread_px):
     rng = np.random.default_rng([count, spread_px])
@@ -98,6 +114,16 @@ def test_fruit_in_the_corners_of_a_picture(width, height):
 def test_50000_fruit_in_a_48_mp_photo():
     image_rgb, expected = draw(8000, 6000, [(16 + 32 * x, 15 + 30 * y) for x in range(250) for y in range(200)])
     assert corners(DETECTOR(image_rgb)) == expected
+
+
+def test_50000_boxes_are_not_compared_pair_by_pair():
+    boxes = Boxes.of([[32 * x, 30 * y, 32 * x + 24, 30 * y + 24] for x in range(250) for y in range(200)])
+    tracemalloc.start()
+    try:
+        assert len(suppress(boxes)) == len(boxes.overlaps(boxes)[0]) == 50_000
+        assert tracemalloc.get_traced_memory()[1] < 300e6  # a byte for each pair would be 2,500 MB
+    finally:
+        tracemalloc.stop()
 
 
 def sure_of(distances):

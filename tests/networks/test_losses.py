@@ -25,7 +25,7 @@ def test_mpdiou_by_hand():
     assert mpdiou(first, second, torch.tensor([30, 40])).tolist() == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("stride", [4, 16])
+@pytest.mark.parametrize("stride", [4, 8, 16])
 @pytest.mark.parametrize(
     ("switches", "similarity"),
     [

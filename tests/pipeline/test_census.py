@@ -74,6 +74,46 @@ def test_a_result_carried_elsewhere_with_its_flight_needs_no_detection_and_no_po
     assert_same_tables(here / "results/flight", there / "results/flight")
 
 
+def test_photos_of_like_or_chinese_names_stay_apart_in_the_cache_the_labels_and_the_layers(first_run, photos, out):
+    names = ["油茶 园/a/第 1 张.JPEG", "油茶 园/b/第 1 张.JPEG", "油茶 园/b/第 1 张.jpg"]
+    for path, name in zip(sorted(photos.rglob("*.JPG")), names, strict=True):
+        (photos / name).parent.mkdir(parents=True, exist_ok=True)
+        path.rename(photos / name)
+    expected = dict(zip(names, first_run.layers.photos.detections, strict=True))
+    assert len(set(expected.values())) == 3
+    uavpipe.detect_photos(photos, out=out)
+    assert [len(path.read_text().splitlines()) for path in sorted(out.glob("labels/*/*/*"))] == list(expected.values())
+    uavpipe.run(photos, out=out)
+    assert pyogrio.read_dataframe(out / "yield.gpkg", layer="detections").photo.value_counts().to_dict() == expected
+    assert sorted(pyogrio.read_dataframe(out / "yield.gpkg", layer="footprints").photo) == names
+
+
+def test_a_tree_map_from_elsewhere_stops_the_run(photos, out, tmp_path):
+    (tmp_path / "trees.csv").write_text("tree_id,lon,lat\n007,10.123456,50.123456\n")
+    with pytest.raises(uavpipe.InputError, match=r"trees\.csv: its nearest tree is .* km from the photos"):
+        uavpipe.run(photos, out=out, trees=tmp_path / "trees.csv")
+
+
+def test_a_flight_over_bare_soil_has_every_layer_with_the_usual_types(first_run, photos, tmp_path):
+    (tmp_path / "labels").mkdir()
+    for number, path in enumerate(photos.rglob("*.JPG")):
+        with Image.open(path) as image:
+            soil = Image.new("RGB", image.size, (135 + 4 * number, 110, 85))
+            soil.save(path, exif=image.info["exif"], xmp=image.info["xmp"])
+        (tmp_path / f"labels/{path.stem}.txt").touch()
+    bare = uavpipe.run(photos, out=tmp_path / "bare", detections=tmp_path / "labels").out / "yield.gpkg"
+    usual = first_run.out / "yield.gpkg"
+    assert pyogrio.list_layers(bare).tolist() == pyogrio.list_layers(usual).tolist()
+    for layer, rows in {"trees": 0, "fruit": 0, "detections": 0, "blocks": 0, "photos": 3, "footprints": 3}.items():
+        found, expected = (pyogrio.read_info(path, layer=layer) for path in (bare, usual))
+        assert (found["features"], found["crs"]) == (rows, expected["crs"])
+        assert dict(zip(found["fields"], found["dtypes"], strict=True)).items() >= {
+            (name, kind)
+            for name, kind in zip(expected["fields"], expected["dtypes"], strict=True)
+            if "count_" not in name
+        }
+
+
 def test_a_damaged_cache_entry_is_computed_again(first_run, photos, out):
     entry = min(out.glob("cache/detect/*"))
     entry.write_bytes(entry.read_bytes()[:100])
@@ -106,6 +146,30 @@ def test_a_script_with_no_guard_runs_once_and_two_workers_agree_with_one(first_r
     done = subprocess.run([sys.executable, "mine.py", rendered / "photos"], cwd=tmp_path, capture_output=True)
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, [b"started"], b"")
     assert_same_tables(first_run.out, tmp_path / "two")
+
+
+KILLED_AFTER_ONE_PHOTO = """
+import os, signal, sys, uavpipe
+from uavpipe.pipeline.cache import Cache
+
+def put(cache, stage, *entry, store=Cache.put):
+    store(cache, stage, *entry)
+    if stage == "detect":
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
+
+Cache.put = put
+uavpipe.run(sys.argv[1], out=sys.argv[2], workers=1)
+"""
+
+
+def test_after_the_client_is_killed_a_run_resumes_and_gives_the_same(first_run, rendered, tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED_AFTER_ONE_PHOTO, rendered / "photos", tmp_path]).returncode
+    assert not (tmp_path / "yield.gpkg").exists()
+    (entry,) = tmp_path.glob("cache/detect/*.npz")
+    written = entry.stat().st_mtime_ns
+    uavpipe.run(rendered / "photos", out=tmp_path, workers=1)
+    assert entry.stat().st_mtime_ns == written
+    assert_same_tables(first_run.out, tmp_path)
 
 
 def test_photos_cut_off_or_damaged_midway_give_exit_code_3_and_null(rendered, photos, out):

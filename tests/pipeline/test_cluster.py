@@ -7,17 +7,23 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
+import numpy as np
 import psutil
 import pytest
 
-from uavpipe.errors import PhotoError
+import uavpipe
+from uavpipe.detect import devices
+from uavpipe.errors import PhotoError, WorkerError
 from uavpipe.pipeline import cluster as cluster_module
 from uavpipe.pipeline.cache import Cache
 from uavpipe.pipeline.cluster import Cluster
-from uavpipe.pipeline.dispatch import MOST_ITEMS, dispatch, items_a_task
+from uavpipe.pipeline.dispatch import MOST_ITEMS, Detecting, dispatch, items_a_task
 from uavpipe.pipeline.local_cluster import plan_workers, start_workers
+from uavpipe.pipeline.work import ClusterWork
 from uavpipe.settings import DetectorSettings
+from uavpipe.weights import find_model
 
 ONE_WORKER = DetectorSettings(device="cpu", workers=1)
 
@@ -44,6 +50,53 @@ def test_each_card_gets_one_worker():
     plan = plan_workers(["2", "3"], None, 64)
     assert [(w["env"]["CUDA_VISIBLE_DEVICES"], w["nthreads"]) for w in plan] == [("2", 12), ("3", 12)]
     assert [w["env"]["CUDA_VISIBLE_DEVICES"] for w in plan_workers(["2", "3"], 3, 1)] == ["2", "3", "2"]
+
+
+@pytest.mark.parametrize("command", [uavpipe.run, uavpipe.detect_photos])
+def test_cuda_without_a_card_is_never_a_run_on_the_cpu(rendered, tmp_path, monkeypatch, command):
+    monkeypatch.setattr(devices, "_count_cards", lambda: 0)
+    with pytest.raises(uavpipe.InputError, match="--device cuda: torch can use 0 CUDA cards"):
+        command(rendered / "photos", out=tmp_path, device="cuda")
+
+
+def test_the_visible_cards_reach_the_workers(monkeypatch):
+    monkeypatch.setattr(devices, "_count_cards", lambda: 2)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    monkeypatch.setattr(cluster_module, "start_workers", Mock(side_effect=WorkerError))
+    with pytest.raises(WorkerError), Cluster(DetectorSettings()) as cluster:
+        each(cluster, abs, [1])
+    assert [w["env"]["CUDA_VISIBLE_DEVICES"] for w in cluster_module.start_workers.call_args[0][0]][:2] == ["2", "3"]
+
+
+def test_the_order_of_finishing_changes_nothing(tmp_path, monkeypatch):
+    def backwards(_, function, items, __):
+        return reversed([(index, function(item)) for index, item in enumerate(items)])
+
+    def squared(number):
+        return {"square": np.array(number**2)}
+
+    monkeypatch.setattr("uavpipe.pipeline.work.dispatch", backwards)
+    work = ClusterWork(None, Cache(tmp_path))
+    assert work.map("Testing", abs, [-1, -2, -3]) == [1, 2, 3]
+    work.cached("Testing", squared, [(1,)], lambda _: 1)
+    assert [each["square"] for each in work.cached("Testing", squared, [(n,) for n in range(4)], int)] == [0, 1, 4, 9]
+
+
+def test_first_tasks_at_once_share_one_load_of_the_model(monkeypatch, tmp_path):
+    def meet(number, detector):
+        (tmp_path / f"arrived-{number}").touch()
+        for _ in range(6000):
+            if len(list(tmp_path.glob("arrived-*"))) > 1:
+                break
+            time.sleep(0.01)
+        loads = sys.modules["uavpipe.detect.detector"]._load.cache_info().misses
+        return os.getpid(), id(detector), loads
+
+    monkeypatch.setattr(cluster_module, "cpu_count", lambda: 2)
+    with Cluster(ONE_WORKER) as cluster:
+        answers = {answer for _, answer in dispatch(cluster, meet, range(4), Detecting(find_model("fast")))}
+    ((pid, _, loads),) = answers
+    assert pid != os.getpid() and loads == 1
 
 
 def test_geometry_gets_workers_of_its_own_where_the_cards_would_leave_cores_idle():

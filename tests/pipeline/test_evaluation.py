@@ -10,9 +10,10 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import uavpipe
-from tests.detect.yolo.models import dots_onnx
+from tests.detect.yolo.models import dots_onnx, dotted
 from tests.pipeline.squares import squares, write_set
 from uavpipe.boxes import Boxes
+from uavpipe.labels import write_labels
 from uavpipe.pipeline.trust import describe_model
 from uavpipe.train.datasets import read_dataset
 from uavpipe.weights import find_model, write_model
@@ -172,3 +173,15 @@ def test_folds_that_cannot_be_had_are_refused(tmp_path, monkeypatch, options, ca
     monkeypatch.chdir(tmp_path)
     with pytest.raises(uavpipe.InputError, match=cause):
         uavpipe.evaluate_model(write_set(tmp_path, train=range(4)), **options)
+
+
+def test_an_item_is_searched_in_its_own_colours_and_upright(tmp_path):
+    image_rgb, rows = dotted(300, 200, 31)
+    exif, table = Image.Exif(), np.array(rows)
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(image_rgb)).save(tmp_path / "a.png", exif=exif)
+    write_labels(tmp_path / "a.txt", Boxes.of(table[:, :4], 1, table[:, 4]), 300, 200, scores=False)
+    (tmp_path / "data.yaml").write_text("test: .\nnames: [red, green]")
+    options = {"model": dots_onnx(tmp_path / "m.onnx"), "scale": 1, "skip_bare": False, "workers": 1}
+    scores = uavpipe.evaluate_model(tmp_path / "data.yaml", out=tmp_path / "out", **options).scores
+    assert (scores.labels, scores.f1, scores.map50_95) == (len(rows), 1, 1)

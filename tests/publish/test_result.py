@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pyogrio
@@ -86,6 +87,26 @@ def test_an_untouched_result_is_replaced_even_after_viewing(out, layers):
     assert write_result(out, layers, {}).notes == ()
     assert list(contents(out)) == FILES
     assert execute(out / "yield.gpkg", "SELECT count(*) FROM trees") == [(3,)]
+
+
+def test_a_result_that_qgis_has_open_is_replaced_and_not_added_to(out, layers):
+    with closing(sqlite3.connect(out / "yield.gpkg", isolation_level=None)) as viewer:
+        viewer.execute("PRAGMA journal_mode=WAL")
+        assert viewer.execute("SELECT count(*) FROM trees").fetchall() == [(3,)] and (out / "yield.gpkg-wal").exists()
+        assert write_result(out, replace(layers, trees=layers.trees[:2]), {}).notes == ()
+        assert list(contents(out)) == FILES
+    assert execute(out / "yield.gpkg", "SELECT count(*) FROM trees") == [(2,)]
+
+
+def test_no_database_is_opened_on_a_network_share(out, layers, monkeypatch):
+    """SQLite's locks fail there."""
+    openers = Mock(wraps=sqlite3.connect), Mock(wraps=pyogrio.write_dataframe)
+    monkeypatch.setattr(sqlite3, "connect", openers[0])
+    monkeypatch.setattr(pyogrio, "write_dataframe", openers[1])
+    for source in (None, out / "yield.gpkg"):
+        write_result(out, layers, {}, source=source)
+    for place, opener in enumerate(openers):
+        assert opener.called and not any(str(out) in str(call.args[place]) for call in opener.call_args_list)
 
 
 def test_edited_files_are_kept_each_time(out, layers):

@@ -46,6 +46,14 @@ def test_a_method_changes_only_its_own_part_of_the_backbone(data, tmp_path, meth
     assert (tmp_path / "out/singular_values.png").exists() == (method == "svd")
 
 
+def test_another_architecture_keeps_its_blocks_and_the_share_that_it_took_is_told():
+    network, parent = Network(card_of("yolov5n-spd-nwd", backbone_attention="se")), find_model("fast")
+    shapes = {name: values.shape for name, values in network.state_dict().items()}
+    share = Network(card_of("yolov5n-spd-nwd", backbone_attention="se")).inherit(parent)
+    assert 0.5 < share < 1 and f"{share:.1%} of the weights" in take_over(network, parent, settings())
+    assert {name: values.shape for name, values in network.state_dict().items()} == shapes
+
+
 def test_blocks_that_the_parent_lacks_are_trained_and_a_fresh_head_stays_random():
     network = Network(card_of("yolov5n-spd-nwd", backbone_attention="se"))
     head = [value.clone() for value in network.model[BACKBONE_LAYERS:].parameters()]

@@ -7,6 +7,7 @@ from string import Formatter
 
 import pytest
 
+from tests.publish.report.conftest import SCRIPT
 from uavpipe.publish.report.privacy import without_folders
 from uavpipe.publish.report.words import rough, span, vocabulary
 
@@ -24,6 +25,11 @@ def test_the_answer_is_in_tonnes_with_intervals_and_rates(report, calibrated):
     assert "2.00 吨 90% 区间：1.80–2.40 吨" in text(path, language="zh")
     assert "off by 7.2%" in text(path, "calibration")
     assert "check their ids and figures: </script>" in text(path, "calibration")
+
+
+def test_an_id_is_never_markup(report, calibrated):
+    path = report(*calibrated)
+    assert "<script>alert" not in path.read_text(encoding="utf-8") and SCRIPT in text(path, "trees")
 
 
 def test_a_small_crop_is_in_kilograms_and_a_partial_total_says_so(report, calibrated):
