@@ -5,23 +5,25 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.files import VIDEO_SUFFIXES
 from uavpipe.flight.folder import Flight, read_photo
 from uavpipe.flight.source import read_source
 from uavpipe.pipeline.cache import Cache
-from uavpipe.pipeline.cluster import Cluster
-from uavpipe.pipeline.work import ClusterWork
 from uavpipe.publish.record import read_record
 from uavpipe.storage import claiming
 from uavpipe.wording import counted
+
+if TYPE_CHECKING:  # `check` uses this module, and does without Dask
+    from uavpipe.pipeline.cluster import Cluster
 
 READING_THREADS = 4  # enough to keep a card reader or a network share busy
 
 
 def take_in(
-    folder: Path, out: Path, cluster: Cluster, *, videos: bool | None = None, claimed: bool = False
+    folder: Path, out: Path, cluster: "Cluster", *, videos: bool | None = None, claimed: bool = False
 ) -> tuple[Flight, list[str]]:
     """The flight, and notes on files left out of it. Raises InputError if `out` is one of its folders of photos.
 
@@ -34,6 +36,7 @@ def take_in(
         flight = source
     else:
         from uavpipe.pipeline.keyframes import keyframe_flight  # here, since photos do without PyAV
+        from uavpipe.pipeline.work import ClusterWork
 
         paths, cache = [part.video.path for own in source.recordings for part in own.parts], Cache(out / "cache")
         check_apart(folder, out, paths, "videos")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import geopandas as gpd
 import numpy as np
@@ -13,7 +14,6 @@ from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.flight.folder import Flight
 from uavpipe.flight.photo import Photo
-from uavpipe.pipeline.cluster import Cluster
 from uavpipe.pipeline.intake import take_in
 from uavpipe.publish.exports.shapefile import SHORT_NAMES
 from uavpipe.publish.schema import SCHEMA
@@ -22,6 +22,9 @@ from uavpipe.survey.canopy.heights import Heights, read_heights
 from uavpipe.survey.frame import place
 from uavpipe.survey.imported import Imported, import_poses
 from uavpipe.survey.inventory import read_trees
+
+if TYPE_CHECKING:  # `check` uses this module, and does without Dask
+    from uavpipe.pipeline.cluster import Cluster
 
 MAX_TREE_DISTANCE_M = 100.0  # from the nearest photo, plus its height: beyond this no tree of the map can be in view
 
@@ -37,7 +40,7 @@ class Known:
     fruit_mm: float | None = None
 
 
-def read_inputs(folder: Path, out: Path, settings: RunSettings, cluster: Cluster) -> tuple[Flight, Known, list[str]]:
+def read_inputs(folder: Path, out: Path, settings: RunSettings, cluster: "Cluster") -> tuple[Flight, Known, list[str]]:
     """The flight with any imported poses, the rest, and notes on both."""
     inventory = read_inventory(settings)
     flown, notes = take_in(folder, out, cluster, videos=settings.videos)
