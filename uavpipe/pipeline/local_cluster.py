@@ -39,7 +39,13 @@ CONFIG = {
     "distributed.admin.tick.limit": "1h",
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    # What the user has set for a cluster of several machines. Workers would call that address; a preload may be a URL.
+    "distributed.scheduler.contact-address": None,
+    "distributed.scheduler.preload": [],
+    "distributed.nanny.preload": [],
+    "distributed.client.preload": [],
 }
+PLAIN = {"distributed.comm.require-encryption": False, "distributed.comm.default-scheme": "tcp"}
 # A worker may be stopped while a process of its own prepares the model.
 PRELOAD = """
 def dask_teardown(worker):
@@ -66,7 +72,7 @@ class _Nanny(Nanny):
 @contextmanager
 def process_prepared() -> Iterator[None]:
     """The changes to this process that a local cluster needs while it lasts."""
-    with _turn, dask.config.set(CONFIG), ExitStack() as undo:
+    with _turn, dask.config.set(CONFIG if _has_keys() else CONFIG | PLAIN), ExitStack() as undo:
         undo.callback(_put_back, "PYTHONHASHSEED", os.environ.get("PYTHONHASHSEED"))  # Dask leaves it set
         # A spawned process first runs the module that its parent's main script is said to be. Were that the user's
         # script, it would have to guard its call of uavpipe.run.
@@ -74,6 +80,12 @@ def process_prepared() -> Iterator[None]:
         undo.callback(setattr, main, "__spec__", getattr(main, "__spec__", None))
         main.__spec__ = spawned.__spec__
         yield
+
+
+def _has_keys() -> bool:
+    """Whether Dask has TLS keys for a whole cluster. One who uses another's cluster often has only a client's."""
+    names = ("ca-file", "scheduler.cert", "worker.cert", "client.cert")
+    return all(dask.config.get(f"distributed.comm.tls.{name}") for name in names)
 
 
 def start_workers(plan: list[dict[str, Any]]) -> SpecCluster:

@@ -29,7 +29,7 @@ MAX_CELLS = 30_000_000  # a large farm has 30,000 trees
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 50  # How far down the header is looked for.
-_HEADER_COLUMNS = 2**14  # And how far across: as far as Excel goes.
+_HEADER_CHARS = 2**16  # And how far across.
 _MAX_CELL_CHARS = 2**24  # The csv module's own limit is too small for a detailed outline in WKT.
 
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".et", ".numbers")
@@ -197,7 +197,7 @@ def read_table(
     lines = list(islice(io.StringIO(text, newline=""), MAX_ROWS + 1))
     check_table_size(path, len(lines), 1)
     tops = {
-        (row, mark): line.split(mark, _HEADER_COLUMNS)[:_HEADER_COLUMNS]
+        (row, mark): line[:_HEADER_CHARS].split(mark)
         for row, line in enumerate(lines[:_TITLE_ROWS])
         for mark in _DELIMITERS
     }
