@@ -8,11 +8,14 @@ from uavpipe.count.tracking.joining import join
 from uavpipe.count.tracking.linking import link
 from uavpipe.count.tracking.sightings import UNCOUNTED, Ints, Sightings, typical_length
 from uavpipe.count.tracking.view import View
+from uavpipe.flight.camera import Floats
 
-BOXES_A_BREAK = 1.0
-MOST_NEEDED = 30
-BRIEF = 3
-EXCESS = 3.0
+# A detector that often loses true fruit also holds on to false ones for a while. So a fruit needs this many boxes for
+# each time after the first that a typical fruit is lost and found, up to a share of the typical length, and a limit.
+BOXES_A_BREAK, MOST_SHARE, MOST_NEEDED = 2.5, 0.2, 30
+# Tracks of up to this many boxes are flicker, where they are this many times as common as slightly longer ones.
+BRIEF, EXCESS = 3, 3.0
+INSIDE = 0.6  # of the smaller box: touching fruit share less
 
 
 def follow(sightings: Sightings) -> Ints:
@@ -31,23 +34,39 @@ def follow(sightings: Sightings) -> Ints:
 
 
 def number_fruit(sightings: Sightings, fruit: Ints) -> Ints:
-    """Ids from 1 in the order of `fruit`, and UNCOUNTED for those too brief to be told from false boxes."""
+    """Ids from 1 in the order of `fruit`, but UNCOUNTED for false boxes and for parts of another fruit."""
     fruit = np.unique(fruit, return_inverse=True)[1]
-    boxes, score = np.bincount(fruit), sightings.boxes.score.clip(1e-6)
-    order = np.lexsort((sightings.frame, fruit))
-    breaks = (np.diff(fruit[order]) == 0) & (np.diff(sightings.frame[order]) > sightings.step)
-    typical = typical_length(boxes)
-    needed = min(BOXES_A_BREAK * typical * breaks.mean(), MOST_NEEDED, typical / 4)
-    lengths = np.bincount(boxes, minlength=2 * BRIEF + 1)
-    brief = 0
-    while brief < min(BRIEF, typical // 5) and lengths[brief + 1] > EXCESS * lengths[brief + 2 : brief + 5].mean():
-        brief += 1
-    counted = (np.bincount(fruit, score / np.median(score)) >= needed) & (boxes > brief)
-    LOG.append((typical, round(breaks.mean(), 3), brief))
+    boxes, score = np.bincount(fruit), sightings.boxes.score.clip(1e-6).astype(float)
+    evidence = np.bincount(fruit, score / np.median(score))  # in boxes of the usual score
+    counted = evidence > _doubtful_evidence(sightings, fruit, boxes, evidence)
+    counted &= np.bincount(fruit, _covered(sightings, boxes[fruit])) <= boxes / 2
     return np.where(counted, counted.cumsum(), UNCOUNTED)[fruit]
 
 
-LOG = []
+def _doubtful_evidence(sightings: Sightings, fruit: Ints, boxes: Ints, evidence: Floats) -> float:
+    """Up to how many boxes a track is likelier false than true. 0 for clean boxes, and for a clip of a few frames."""
+    order, typical = np.lexsort((sightings.frame, fruit)), typical_length(boxes)
+    breaks = ((np.diff(fruit[order]) == 0) & (np.diff(sightings.frame[order]) > sightings.step)).sum()
+    lengths, brief = np.bincount(boxes, minlength=BRIEF + 4), 0
+    while brief < BRIEF and lengths[brief + 1] > EXCESS * lengths[brief + 2 : brief + 5].mean():
+        brief += 1
+    flicker = np.quantile(evidence[boxes == brief], 0.95, method="higher") if brief else 0
+    ragged = BOXES_A_BREAK * (typical * breaks / len(fruit) - 1)
+    return float(min(max(flicker, ragged), MOST_SHARE * typical, MOST_NEEDED))
+
+
+def _covered(sightings: Sightings, length: Ints) -> NDArray[np.bool_]:
+    """Whether each box lies within, or around, that of a longer track: the detector saw one fruit twice."""
+    covered = np.zeros(len(sightings), bool)
+    for _, rows in sightings.by_frame():
+        rows = rows[sightings.boxes[rows].extent_xy.min(axis=1) > 0]
+        boxes = sightings.boxes[rows]
+        own, theirs, iou = boxes.overlaps(boxes)
+        area = boxes.size_px**2
+        shared = iou * (area[own] + area[theirs]) / (1 + iou)
+        within = shared > INSIDE * np.minimum(area[own], area[theirs])
+        covered[rows[own[within & (length[rows[own]] < length[rows[theirs]])]]] = True
+    return covered
 
 
 def vote_classes(sightings: Sightings, ids: Ints) -> NDArray[np.int32]:

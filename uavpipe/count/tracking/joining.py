@@ -23,12 +23,12 @@ from uavpipe.flight.camera import Floats
 TRIALS = {2: 2.0, 6: 1.0, 14: 0.0}
 CANDIDATES = 12  # the nearest in the picture
 SWAY = 0.15  # how far a fruit's middle seems to move when other leaves cover it
-DRIFT, MOST_DRIFT = 0.02, 0.4  # how far the scene slips for each moment that a fruit is unseen, and at most
+DRIFT, MOST_DRIFT = 0.03, 0.5  # how far the scene slips for each moment that a fruit is unseen, and at most
 SIZE_SPREAD = 0.3  # of the log of its diameter
-NEW_DENSITY = 0.002  # fruit not yet seen, in a cubic diameter
+NEW_DENSITY = 0.0015  # fruit not yet seen, in a cubic diameter
 # Coming back into the frame from a new side, a fruit is easily taken for its neighbour. The cost is in full for boxes
 # this ragged (see Scene.misfit), a view turned this far, and tracklets so long that each could be a fruit by itself.
-RETURN_COST, RAGGED, NEW_SIDE_DEG = 5.0, 0.25, 8.0
+RETURN_COST, RAGGED, NEW_SIDE_DEG = 10.0, 0.2, 8.0
 CELL = 60.0  # of the grid that files fruit long unseen: more than the error in a new fruit's range
 LEAST_FILED = 3  # boxes; false ones would otherwise pile up in front of a camera that hovers
 

@@ -35,7 +35,7 @@ def find_jolt(
     some = slice(None, None, -(-len(last_xy) // (4 * VOTERS)))
     apart, nearest = tree.query(last_xy[some] + paces[:, None, None] * move_xy[some] + shifts[:, None])
     unlike = (apart / blur) ** 2 + (np.log(size[nearest] / last_size[some]) / SIZE_SPREAD) ** 2
-    misses = (1 - np.exp(-unlike / 2)).sum(axis=1)
+    misses = (1 - np.exp(-unlike / 2)).sum(axis=1).clip(unlike.shape[1] - len(xy))  # a box stands for one fruit
     # Under the root, one miss tells where all else fits, as in a grid moved by one place, but not among many misses.
     best = np.argmin(costs + MISS_COST * min(1, len(last_xy) / 4) ** 0.5 * np.sqrt(misses))
     return float(paces[best]), shifts[best]

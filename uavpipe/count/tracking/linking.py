@@ -19,22 +19,19 @@ from uavpipe.count.tracking.sightings import Ints, Sightings
 from uavpipe.count.tracking.view import View
 from uavpipe.flight.camera import Floats
 
-LOST_FRAMES = 5
-LOST_STEPS = 30
-CANDIDATES = 4
-JITTER = 0.1
-CUT_JITTER = 0.4
-LEAST_JITTER = 0.04
-JITTER_GAIN = 1.5
-SIZE_SPREAD = 0.25
-NEW_COST = 8.0
-YOUNG_COST = 1.5
-MISS_COST = 2.0
-PARALLAX = 0.2
-WANDER = 0.025
-WANDER_SPEED = 0.03
-FLOW_KEPT = 0.98
-BEND = 0.5
+LOST_FRAMES = 3  # with boxes of others; a fruit lost for longer is found more surely by its place in space
+LOST_STEPS = 30  # with no boxes at all
+CANDIDATES = 4  # the nearest boxes to each track
+# The error in a box's middle, as a share of its size: at first, at least, and where the frame's edge cuts it.
+JITTER, LEAST_JITTER, CUT_JITTER = 0.1, 0.04, 0.4
+SIZE_SPREAD = 0.25  # of the log of its size
+# Logs of odds: against a new tracklet; a track of one box, which may be false; each e-fold of frames missed.
+NEW_COST, YOUNG_COST, MISS_COST = 8.0, 1.5, 2.0
+PARALLAX = 0.2  # of the flow: a crown's depth, over its range
+WANDER, WANDER_SHARE = 0.025, 0.15  # how parallax changes in a step: in box sizes, and as a share of its spread
+FIRST_MOVE = 2.0  # box sizes: the usual motion, before any is known
+BEND = 0.5  # how far the flow changes across a focal length, as a share of its change in the middle
+BEND_KEPT = 0.98  # at each frame, so that a bend fitted to a few boxes fades
 EYE = np.eye(2)
 
 
@@ -95,9 +92,10 @@ class _Linker:
         terms = _terms(place)
         move = steps * (terms @ self.flow + parallax)
         fresh = tracks.missed <= tracks.missed.min() + (len(xy) < 10)
-        typical, speed = np.median(tracks.size), np.hypot(*np.median(move[fresh], axis=0))
-        slack = (0.3 * typical + 0.2 * speed) * steps
-        pace, shift = find_jolt(place[fresh], move[fresh], tracks.size[fresh], xy, size, slack)
+        typical, distance = np.median(tracks.size), np.hypot(*np.median(move[fresh], axis=0))
+        slack = 0.3 * typical * steps + 0.2 * distance
+        unknown = FIRST_MOVE * typical * (tracks.boxes.max() == 1)
+        pace, shift = find_jolt(place[fresh], move[fresh], tracks.size[fresh], xy, size, slack + unknown)
         place += pace * move + shift
         self._spread(np.median(pace * move[fresh], axis=0) + shift, steps)
         if pace < 0 or pace == self.pace:  # one repeated or dropped frame says nothing of the next
@@ -111,7 +109,7 @@ class _Linker:
         slopes = np.concatenate(
             [(terms[:, None, :, None] * EYE[:, None]).reshape(-1, 2, 10), steps * parallax[..., None]], axis=2
         )
-        bend = BEND * (slack + np.hypot(*shift))
+        bend = min(BEND * (slack + np.hypot(*shift)), typical)  # a vaguer prediction would match nothing
         prior = np.diag(np.array([*np.repeat([slack, bend, bend, bend, bend], 2), 0.2]) ** -2.0)
         change, doubt = np.zeros(11), np.linalg.inv(prior)
         doubt[:2, :2] = EYE * (0.3 * typical) ** 2
@@ -127,7 +125,7 @@ class _Linker:
                 change = doubt @ weighted.T @ off.ravel()
         place += slopes @ change
         parallax *= 1 + change[10]
-        self.flow[1:] *= FLOW_KEPT
+        self.flow[1:] *= BEND_KEPT
         self.flow += change[:10].reshape(5, 2) / steps
         self.flow[0] += shift / steps
         tracks.covariance[:, :2, :2] += slopes @ doubt @ slopes.mT * (tracks.missed > 1)[:, None, None]
@@ -140,8 +138,8 @@ class _Linker:
         along = np.outer(velocity, velocity) + 0.03 * (velocity @ velocity) * EYE
         parallaxes = PARALLAX**2 * along + known.T @ known / max(len(known), 1)
         tracks.covariance[(tracks.boxes == 1) & (tracks.missed == 1), 2:, 2:] = parallaxes
-        wander = (WANDER * tracks.size[:, None, None]) ** 2 * EYE + (WANDER_SPEED / PARALLAX) ** 2 * parallaxes
-        tracks.covariance[:, 2:, 2:] += steps * wander
+        wander = (WANDER * tracks.size[:, None, None]) ** 2 * EYE + WANDER_SHARE**2 * parallaxes
+        tracks.covariance[:, 2:, 2:] += steps * wander * min(self.jitter / JITTER, 1) ** 2
         onward = np.eye(4) + steps * np.eye(4, k=2)
         tracks.covariance = onward @ tracks.covariance @ onward.T
 
@@ -152,7 +150,7 @@ class _Linker:
         tracks.state[own] += np.matvec(gain, off)
         tracks.covariance[own] -= gain @ covariance[:, :2]
         if (steady := tracks.boxes[own] > 2).sum() > 3:
-            seen = JITTER_GAIN * np.quantile(np.hypot(*off.T)[steady] / size[steady], 0.75)
+            seen = 1.5 * np.quantile(np.hypot(*off.T)[steady] / size[steady], 0.75)
             self.jitter += 0.1 * (max(seen, LEAST_JITTER) - self.jitter)
         tracks.size[own] = np.sqrt(tracks.size[own] * size)
         tracks.boxes[own] += 1
@@ -183,7 +181,7 @@ def _match(
     own, theirs = np.arange(len(place)).repeat(nearest), KDTree(xy).query(place, nearest)[1].ravel()
     covariance = spread[own] + noise[theirs]
     cost = surprise(squared(xy[theirs] - place[own], np.linalg.inv(covariance)), 2)
-    cost += np.log(np.linalg.det(covariance) / (JITTER * size[theirs]) ** 4) / 2
+    cost += np.linalg.slogdet(covariance)[1] / 2 - 2 * np.log(JITTER * size[theirs])
     cost += surprise((np.log(size[theirs] / tracks.size[own]) / SIZE_SPREAD) ** 2, 1)
     cost += MISS_COST * np.log(tracks.missed[own]) + YOUNG_COST / tracks.boxes[own] - NEW_COST
     likely, each = cost < 0, np.arange(len(place))
