@@ -10,6 +10,7 @@ from tests.flight.mosaics import NORTH, TILED, WEST, spoil_block, write_tiff
 from tests.pipeline.test_mosaic_mapping import COUNTS, FRUIT, IMAGE, surface
 from uavpipe.boxes import Boxes
 from uavpipe.count.columns import CORNERS
+from uavpipe.detect import mosaics
 from uavpipe.flight.pixels import read_rgb
 from uavpipe.labels import write_labels
 from uavpipe.pipeline.census import count_flight
@@ -33,6 +34,17 @@ def test_a_picture_gives_the_same_boxes_as_a_photo_and_as_a_geotiff(run, rendere
     assert result.layers.trees.fruit_count.sum() == len(result.layers.fruit) > 10
     assert "from the orthomosaic" in result.headline
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_no_layer_depends_on_the_window(run, rendered, tmp_path, monkeypatch):
+    monkeypatch.setattr(mosaics, "PHOTO_PX", 512)
+    path = write_tiff(
+        tmp_path / "flight/ortho.tif", read_rgb(min((rendered / "photos").rglob("*.JPG"))), 0.004, **TILED
+    )
+    first, second = (run(path, out=tmp_path / str(side), window_px=side, scale=1).layers for side in (256, 4096))
+    assert [len(list((tmp_path / side / "cache/detect_window").iterdir())) for side in ("256", "4096")] == [6, 1]
+    assert len(first.fruit) > 10
+    assert all(getattr(first, name).equals(getattr(second, name)) for name in ("trees", "fruit", "detections"))
 
 
 def test_a_folder_with_heights_and_boxes_goes_through_every_command(run, tmp_path):
