@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("boxes", type=Path)
     arguments, work = parser.parse_args(), InProcess()
     ground = Ground(read_orthomosaic(arguments.mosaic, arguments.mosaic.name))
-    overview = look_over(ground.mosaic, RunSettings().window_px, work)
+    overview = look_over(ground.mosaic, RunSettings.model_fields["window_px"].default, work)
     crowns = find_mosaic_crowns(overview, ground, None, Boxes.of(), work).outlines
     found = shapely.envelope(shapely.transform(crowns, ground.to_pixels))[:, None]
     drawn = shapely.box(*pd.read_csv(arguments.boxes)[["xmin", "ymin", "xmax", "ymax"]].to_numpy().T)
