@@ -83,9 +83,10 @@ def test_run_and_the_commands_that_follow_it(trapped, inputs, tmp_path):
 
 def test_train(trapped, inputs, tmp_path):
     options = "--model inputs/model.safetensors --epochs 1 --tile-px 96 --batch 2"
-    trapped.python(*f"-m uavpipe train inputs/data/data.yaml {options} --out trained".split())
+    summary = trapped.python(*f"-m uavpipe train inputs/data/data.yaml {options} --out trained".split())
     assert trapped.caught() == []
     assert (tmp_path / "trained/model.safetensors").is_file()
+    assert "in int8:" in summary or "since int8 gives" in summary  # so NNCF, which has analytics too, was at work
 
 
 def test_export(trapped, inputs, tmp_path):
