@@ -4,10 +4,17 @@ import json
 import shutil
 
 import geopandas as gpd
+import numpy as np
 import pytest
+from PIL import Image
 
 import uavpipe
+from uavpipe.boxes import Boxes
+from uavpipe.flight.photo import Filmed, Photo
+from uavpipe.pipeline.known import Known
+from uavpipe.pipeline.mapping import map_flight
 from uavpipe.simulate.truth import read_truth
+from uavpipe.survey.work import InProcess
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +53,16 @@ def test_rounded_positions_give_counts_for_each_tree_but_no_guess_at_the_maps_id
     (tmp_path / "copy/video/DJI_0001.SRT").write_text("".join(cues))
     again = uavpipe.run(tmp_path / "copy/video", out=tmp_path / "copy/out", **options)
     counted = again.layers.trees.dropna(subset="fruit_count")
+    counted = counted.iloc[np.argsort(counted.centroid.x.to_numpy())]  # the subtitles say that it flew east
     assert counted.fruit_count.tolist() == pytest.approx(read_truth(flown).trees.fruit_seen.tolist(), rel=0.2)
     assert not counted.tree_id.isin(read_truth(flown).trees.tree_id).any()
     assert any("rounded to 11 m" in note for note in again.notes)
+
+
+def test_a_video_that_hovers_without_telemetry_is_counted_in_its_better_keyframe(tmp_path):
+    Image.new("RGB", (320, 180), "green").save(path := tmp_path / "frame.jpg")
+    photos = [Photo(f"a_{n}.jpg", path, str(n), 320, 180, filmed=Filmed("a", n, "a", n)) for n in (2, 3)]
+    boxes = {f"a_{n}.jpg": Boxes.of(np.arange(n)[:, None] * 30 + [0, 0, 20, 20], np.ones(n)) for n in (2, 3)}
+    layers = map_flight(photos, boxes, skipped=[], classes=["fruit"], known=Known(), crs=None, work=InProcess()).layers
+    assert len(layers.fruit) == 3
+    assert layers.detections.fruit_id.notna().tolist() == [False, False, True, True, True]

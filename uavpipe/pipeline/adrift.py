@@ -10,7 +10,9 @@ import numpy as np
 
 from uavpipe.boxes import Boxes
 from uavpipe.count.bundles import match_bundles
+from uavpipe.count.placeless import count_placeless, count_still
 from uavpipe.count.sources import Matched
+from uavpipe.count.tally import Tally
 from uavpipe.flight.photo import Photo
 from uavpipe.survey.bundle import Bundle
 from uavpipe.survey.canopy.measure import measure_surfaces
@@ -26,6 +28,7 @@ MAX_TURN_ERROR_RAD = np.radians(
     60.0
 )  # one change of a digit gives less, and none gives 104: such a video is left off the map
 MAX_SCALE_ERROR = 0.1  # with its scale less sure, it gives no diameters
+STILL_KEYFRAMES = 2  # a video with no more shows little that one of them does not
 NO_HEADING = "positions that are rounded to 11 m, and change too seldom to give a heading; film 30 m or more in one go"
 
 
@@ -44,11 +47,20 @@ class Adrift:
         return self.siting is not None and self.siting.turn_error_rad <= MAX_TURN_ERROR_RAD
 
     @property
+    def still(self) -> bool:
+        return not self.matched and len(self.photos) <= STILL_KEYFRAMES
+
+    def placeless_fruit(self, boxes: Mapping[str, Boxes]) -> list[Tally]:
+        if self.still and (own := {photo.name: boxes[photo.name] for photo in self.photos if photo.name in boxes}):
+            return [count_still(own)]
+        return [] if self.placed else count_placeless(self.matched, boxes)
+
+    @property
     def reason(self) -> str:
         """Why a keyframe is not on the map."""
         if not any(photo.lon_lat for photo in self.photos):
             return NO_TELEMETRY
-        return UNREGISTERED if self.placed or self.siting is None else NO_HEADING
+        return UNREGISTERED if self.placed or not (self.siting or self.still) else NO_HEADING
 
     @property
     def askew(self) -> bool:

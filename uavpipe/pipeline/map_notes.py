@@ -50,13 +50,12 @@ def on_poses(
 def on_videos(videos: Sequence[Adrift], any_mapped: bool) -> list[str]:
     notes = []
     for video in videos:
-        if not video.matched or not video.siting:
+        if not video.matched and not video.still:
             notes.append(
                 f"No count from {video.name}: it has no good positions, and its frames could not be matched in 3D. "
                 "The camera must travel, and not only turn. `uavpipe track` counts any video."
             )
-        elif video.placed:
-            siting = video.siting
+        elif video.matched and video.placed and (siting := video.siting):
             notes.append(
                 f"The positions of {video.name} are rounded to 11 m, so its trees may be "
                 f"{SIGMAS * np.hypot(siting.place_error_m, siting.swing_m):.0f} m from where they are drawn, unless a "
@@ -72,7 +71,7 @@ def on_videos(videos: Sequence[Adrift], any_mapped: bool) -> list[str]:
                 f"Only {solved} of the {len(video.photos)} keyframes of {video.name} could be matched, so its count "
                 "may be low."
             )
-    if len(videos) + any_mapped > 1 and any(video.matched and not video.placed for video in videos):
+    if len(videos) + any_mapped > 1 and any(video.still or (video.matched and not video.placed) for video in videos):
         notes.append("Fruit is counted again in each video without a place that shows it.")
     return notes
 

@@ -16,7 +16,6 @@ from uavpipe.count.anchors import anchored
 from uavpipe.count.bundles import match_bundles
 from uavpipe.count.layers import Layers
 from uavpipe.count.photo_table import Posed, photo_table
-from uavpipe.count.placeless import count_placeless
 from uavpipe.count.sources import Matched, Unmatched, count_unmatched, moved_views
 from uavpipe.count.tables import detection_table, footprint_table, fruit_tables, in_crs, tree_table
 from uavpipe.count.tally import combine
@@ -91,7 +90,7 @@ def map_flight(
     measure = partial(measure_surfaces, work=work, heights=known.heights, frame=frame)
     matched = match_bundles(poses, boxes, placement.batteries, measure, work)
     matched += [source for video in videos if video.placed for source in video.matched]
-    placeless = [tally for video in videos if not video.placed for tally in count_placeless(video.matched, boxes)]
+    placeless = [tally for video in videos for tally in video.placeless_fruit(boxes)]
     poses = _with_videos(poses, videos)
     loose = _loose_views(poses, matched, placement, boxes, inventory, known.fruit_mm, work)
     unmatched = _unmatched(loose.views, matched, placement, boxes, known.anchors)

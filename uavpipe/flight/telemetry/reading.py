@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from uavpipe.flight.camera import Attitude, Lens
 from uavpipe.flight.lens_tags import read_lens
@@ -29,5 +30,5 @@ class Reading:
 
     def describe(self, frame: Photo) -> Photo:
         """`frame` with all that is known here."""
-        known = vars(self) | {"lens": self.lens(frame.width, frame.height), "focal_35_mm": None}
+        known: dict[str, Any] = vars(self) | {"lens": self.lens(frame.width, frame.height), "focal_35_mm": None}
         return replace(frame, **{name: value for name, value in known.items() if value is not None})

@@ -35,7 +35,7 @@ class _Cues:
         """One a cue; NaN where it has none."""
         pattern = re.compile(spelling.pattern)
         found = (pattern.search(self.text, *span) for span in self.spans)
-        return np.array([float(match[1]) if match else np.nan for match in found]) * spelling.unit
+        return np.array([float(match[1]) * spelling.unit if match else np.nan for match in found])
 
     def read(self, quantity: Quantity) -> Floats:
         values = np.full(len(self.spans), np.nan)

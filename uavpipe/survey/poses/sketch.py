@@ -31,7 +31,7 @@ UNLINKED = 1e-4  # the weight that keeps a keyframe without links beside the one
 def aimed_by_links(priors: Priors, links: Links) -> Priors:
     """With an attitude for the linked keyframes that have none. `links` are between rows, and have their matches."""
     wanted = priors.filmed & ~priors.aimed
-    if not len(links := links.where(wanted[links.photos].all(axis=1))):
+    if not len(links := links.where(wanted[links.photos[:, 0]] & wanted[links.photos[:, 1]])):
         return priors
     rows, pairs = np.unique(links.photos, return_inverse=True)
     own, links = priors.take(rows), replace(links, photos=pairs.reshape(-1, 2))
