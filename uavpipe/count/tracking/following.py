@@ -15,6 +15,7 @@ from uavpipe.flight.camera import Floats
 BOXES_A_BREAK, MOST_SHARE, MOST_NEEDED = 2.5, 0.2, 30
 # Tracks of up to this many boxes are flicker, where they are this many times as common as slightly longer ones.
 BRIEF, EXCESS = 3, 3.0
+LEAST_SHARE = 0.01  # of the typical length: a shorter track is a stray box of some other fruit
 INSIDE = 0.6  # of the smaller box: touching fruit share less
 
 
@@ -44,7 +45,7 @@ def number_fruit(sightings: Sightings, fruit: Ints) -> Ints:
 
 
 def _doubtful_evidence(sightings: Sightings, fruit: Ints, boxes: Ints, evidence: Floats) -> float:
-    """Up to how many boxes a track is likelier false than true. 0 for clean boxes, and for a clip of a few frames."""
+    """Up to how many boxes a track is likelier false than true. Under 1 for clean boxes in a short clip."""
     order, typical = np.lexsort((sightings.frame, fruit)), typical_length(boxes)
     breaks = ((np.diff(fruit[order]) == 0) & (np.diff(sightings.frame[order]) > sightings.step)).sum()
     lengths, brief = np.bincount(boxes, minlength=BRIEF + 4), 0
@@ -52,7 +53,7 @@ def _doubtful_evidence(sightings: Sightings, fruit: Ints, boxes: Ints, evidence:
         brief += 1
     flicker = np.quantile(evidence[boxes == brief], 0.95, method="higher") if brief else 0
     ragged = BOXES_A_BREAK * (typical * breaks / len(fruit) - 1)
-    return float(min(max(flicker, ragged), MOST_SHARE * typical, MOST_NEEDED))
+    return float(min(max(flicker, ragged, LEAST_SHARE * typical), MOST_SHARE * typical, MOST_NEEDED))
 
 
 def _covered(sightings: Sightings, length: Ints) -> NDArray[np.bool_]:

@@ -29,6 +29,7 @@ NEW_DENSITY = 0.0015  # fruit not yet seen, in a cubic diameter
 # Coming back into the frame from a new side, a fruit is easily taken for its neighbour. The cost is in full for boxes
 # this ragged (see Scene.misfit), a view turned this far, and tracklets so long that each could be a fruit by itself.
 RETURN_COST, RAGGED, NEW_SIDE_DEG = 10.0, 0.2, 8.0
+HIDDEN_ODDS = 2.0  # for ragged boxes: where the camera has kept looking, few fruit are still new
 CELL = 60.0  # of the grid that files fruit long unseen: more than the error in a new fruit's range
 LEAST_FILED = 3  # boxes; false ones would otherwise pile up in front of a camera that hovers
 
@@ -117,14 +118,15 @@ class _Joiner:
         return -cost - np.log(NEW_DENSITY), place
 
     def _return_cost(self, older: Ints, younger: Ints, place: Floats, born: int) -> Floats:
+        """Against each pair if the older left the frame in between, and for it if not."""
         between = self.cameras[np.linspace(np.minimum(self.last[older], born), born, 9).astype(int)]
         xy = self.scene.project(place, between[..., :3, :], between[..., 3, :])
         left: NDArray[np.bool_] = self.view.excludes(xy).any(axis=0)
         gone, back = place - between[0, :, 3], place - between[-1, :, 3]
         turn_deg = np.degrees(np.arctan2(np.linalg.norm(np.cross(gone, back), axis=1), np.vecdot(gone, back)))
         whole = np.minimum(self.boxes[older], self.boxes[younger]) / self.typical
-        share = min(self.scene.misfit / RAGGED, 1) * (turn_deg / NEW_SIDE_DEG).clip(0, 1) * whole.clip(0, 1)
-        return np.asarray(RETURN_COST * left * share)
+        share = (turn_deg / NEW_SIDE_DEG).clip(0, 1) * whole.clip(0, 1)
+        return min(self.scene.misfit / RAGGED, 1) * np.where(left, RETURN_COST * share, -HIDDEN_ODDS)
 
     def _meet(self, old: int, new: int) -> bool:
         """Whether both have a box in one frame."""
