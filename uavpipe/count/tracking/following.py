@@ -38,7 +38,7 @@ def number_fruit(sightings: Sightings, fruit: Ints) -> Ints:
     """Ids from 1 in the order of `fruit`, but UNCOUNTED for false boxes and for parts of another fruit."""
     fruit = np.unique(fruit, return_inverse=True)[1]
     boxes, score = np.bincount(fruit), sightings.boxes.score.clip(1e-6).astype(float)
-    evidence = np.bincount(fruit, score / np.median(score))  # in boxes of the usual score
+    evidence = np.bincount(fruit, score / np.median(score)).astype(float)  # in boxes of the usual score
     counted = evidence > _doubtful_evidence(sightings, fruit, boxes, evidence)
     counted &= np.bincount(fruit, _covered(sightings, boxes[fruit])) <= boxes / 2
     return np.where(counted, counted.cumsum(), UNCOUNTED)[fruit]
