@@ -1,6 +1,7 @@
 """Any boxes, as any tool writes them for a photo in any EXIF orientation, come in and go out on the same pixels."""
 
 import json
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -98,16 +99,16 @@ def assert_labels(examples, classes, expected):
     np.testing.assert_allclose(labels.xyxy, [box[1:] for box in expected], atol=0.01)
 
 
-@pytest.mark.parametrize("tool", WRITERS)
-@settings(max_examples=20)
-@given(
-    drawing=drawings(), orientation=st.integers(1, 8), ignores_exif=st.booleans(), shown=st.sampled_from([1, 0.5, 3])
+# Only a stated size that lies the other way can show that a tool ignored the orientation.
+@pytest.mark.parametrize(
+    ("orientation", "ignores_exif"), [*product(range(1, 9), [False]), *product(range(5, 9), [True])]
 )
+@settings(max_examples=12)
+@given(drawing=drawings(), tool=st.sampled_from(list(WRITERS)), shown=st.sampled_from([1, 0.5, 3]))
 def test_labels_come_in_and_are_copied_out_as_yolo(tmp_path_factory, tool, drawing, orientation, ignores_exif, shown):
     (size, stored), folder = drawing, tmp_path_factory.mktemp("in")
     photo, expected = photographed(folder, size, orientation), [upright(size, box, orientation) for box in stored]
-    # Only a stated size that lies the other way can show that a tool ignored the orientation.
-    if not (ignores_exif and orientation > 4 and tool != "yolo"):
+    if not ignores_exif or tool == "yolo":
         size, stored = (photo.width, photo.height), expected
     name, write = WRITERS[tool]
     drawn = [(box[0], *(shown * value for value in box[1:])) for box in stored]
