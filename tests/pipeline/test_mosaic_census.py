@@ -58,6 +58,7 @@ def test_a_folder_with_heights_and_boxes_goes_through_every_command(run, tmp_pat
     assert trees.fruit_count.tolist() == COUNTS
     assert trees.height_m.notna().all()
     assert [each.name for each in first.skipped] == ["ortho.tif"]
+    assert "Skipped a part of the orthomosaic:\n  ortho.tif: it is cut off or damaged in 1 block" in first.summary
     assert len(zipfile.ZipFile(first.out / "tree_photos.zip").namelist()) == 1 + 6
     assert (first.out / "mosaic.tif").is_file()
 

@@ -148,6 +148,30 @@ def test_an_id_is_not_guessed_in_the_middle_of_a_regular_planting(tmp_path):
         mapped(mosaic, inventory=inventory, anchors={"DJI_0001.JPG": "001"})
 
 
+def test_crowns_that_are_mostly_cut_off_keep_their_fruit(tmp_path):
+    trees = mapped(mosaic_of(tmp_path / "a.tif", IMAGE[:290, :490])).layers.trees
+    assert trees.fruit_count.notna().all()
+    assert trees.coverage.min() < 0.4
+
+
+@pytest.mark.parametrize(("size_m", "radius_m"), [((12, 8), 1.5), ((8, 4), 0)])
+def test_closed_canopy_is_counted_on_the_tree_map_as_it_lies(tmp_path, size_m, radius_m):
+    mosaic = mosaic_of(tmp_path / "a.tif", paint_trees(size_m, [(0, 0, 20)]))
+    inventory = tree_map(tmp_path / "a.gpkg").to_crs(UTM)
+    result = mapped(mosaic, inventory=inventory.set_geometry(inventory.buffer(radius_m)) if radius_m else inventory)
+    shown = 6 if size_m == (12, 8) else 2
+    assert result.layers.trees.tree_id.tolist() == inventory.tree_id.tolist()
+    assert result.layers.trees.fruit_count.tolist()[1:shown] == COUNTS[1:shown]
+    assert result.fit.offset_m.tolist() == [0, 0]
+
+
+def test_a_dense_planting_is_still_moved_onto_its_map(tmp_path):
+    trees_m = np.array([(x, y, 1.2) for x in (1.3, 3.9, 6.5) for y in (1.3, 3.9)])
+    mosaic = mosaic_of(tmp_path / "a.tif", paint_trees((7.8, 5.2), trees_m))
+    inventory = tree_map(tmp_path / "a.gpkg", (1, 0), (WEST, NORTH) + trees_m[:, :2] * (1, -1))
+    assert mapped(mosaic, inventory=inventory).fit.offset_m == pytest.approx([1, 0], abs=0.1)
+
+
 def test_a_coarse_mosaic_gives_trees_and_no_counts(tmp_path):
     result = mapped(mosaic_of(tmp_path / "a.tif", paint_trees(SIZE_M, TREES_M, 0.08), 0.08), coarse=True)
     assert result.layers.trees.fruit_count.isna().tolist() == [True] * 6

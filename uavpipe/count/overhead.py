@@ -16,9 +16,12 @@ from uavpipe.survey.canopy.surface import Surface
 from uavpipe.survey.crowns import Geometries
 from uavpipe.survey.orchard import Orchard
 from uavpipe.survey.orthomosaic.ground import Ground
+from uavpipe.survey.outlines import TYPICAL_RADIUS_M
 
 EDGE_M = 0.08  # an outline this near the edge was cut by it: about a cell of those that crowns are traced in
 ALL_INSIDE = 0.95  # of a crown that was cut at the edge: its smoothed outline spills over a little
+# A cut that would leave less than this of a round crown may as well go round a corner, or cross a narrow mosaic twice.
+LEAST_BY_CUT = 0.1
 
 
 def count_overhead(
@@ -36,6 +39,9 @@ def count_overhead(
     mosaic, fit, rows = ground.mosaic, orchard.fits[0], orchard.claims[0]
     crowns, seen = orchard.trees.geometry.to_numpy()[rows], shapely.make_valid(fit.moved(np.array([seen]))[0])
     coverage = _shares_in(crowns, seen, np.isin(rows, drawn))
+    # A found crown is just what the picture shows, and the tree in the middle is the one that it was made of.
+    is_meant = ~orchard.trees.from_map.to_numpy()[rows] | shapely.intersects(crowns, seen.centroid)
+    has_count = (coverage >= MIN_COVERAGE) | (is_meant & (coverage > 0))
     is_searched, fruit = mosaic.name in boxes, boxes.get(mosaic.name, Boxes.of())
     points_m = ground.to_metres(fruit.centre_xy)
     heights_m = np.nan_to_num(surface.top_m(points_m)) if surface else 0.0
@@ -47,9 +53,7 @@ def count_overhead(
     table = pd.DataFrame(points_m, columns=["x", "y"]).assign(z=heights_m, tree=tree, views=1, diameter_mm=diameters_mm)
     offers = {"tree": rows, "photos": (coverage > 0).astype(int), "coverage": coverage * is_searched}
     return Tally(
-        pd.DataFrame(offers).assign(
-            has_count=(coverage >= MIN_COVERAGE) & is_searched, method=ORTHOMOSAIC, fallen=np.nan
-        ),
+        pd.DataFrame(offers).assign(has_count=has_count & is_searched, method=ORTHOMOSAIC, fallen=np.nan),
         table.assign(verdict=np.where(tree < 0, Verdict.NO_TREE, Verdict.COUNTED)),
         {mosaic.name: np.arange(len(fruit))} if is_searched else {},
     )
@@ -62,5 +66,7 @@ def _shares_in(crowns: Geometries, seen: shapely.Geometry, is_drawn: NDArray[np.
     shares, near = shapely.intersects(seen, crowns).astype(float), shapely.dwithin(edge, crowns, EDGE_M)
     shares[near] = shapely.area(shapely.intersection(crowns[near], seen)) / shapely.area(crowns[near])
     if (cut := near & ~is_drawn & (shares > ALL_INSIDE)).any():
-        shares[cut] = whole_shares(crowns[cut], seen, EDGE_M)
+        areas_m2, by_cut = shapely.area(crowns), whole_shares(crowns[cut], seen, EDGE_M)
+        usual_m2 = np.median(areas_m2[~near]) if not near.all() else np.pi * TYPICAL_RADIUS_M**2
+        shares[cut] = np.where(by_cut < LEAST_BY_CUT, np.minimum(areas_m2[cut] / usual_m2, MIN_COVERAGE), by_cut)
     return np.asarray(shares)

@@ -28,7 +28,7 @@ from uavpipe.wording import counted
 
 PROBED_FIRST, PROBED_AT_MOST = 3, 9  # more are probed only if fewer than two show fruit
 NOTHING_PLAIN = (
-    "No photo plainly shows fruit, so any that were counted may be leaves or stones. If there is fruit, it may be too "
+    "No {} plainly shows fruit, so any that were counted may be leaves or stones. If there is fruit, it may be too "
     "small to see (fly lower, or give --fruit-px), or a crop that the model does not know (see `uavpipe train`)."
 )
 NO_INT8 = (
@@ -59,10 +59,12 @@ class Detections:
 
 
 class DetectionStage:
+    searched, unit = "photo", "photos"  # what the notes call a picture, and the progress bar its tasks
+
     def __init__(self, model: Model, settings: DetectorSettings, cluster: Cluster, cache: Cache) -> None:
         self.model, self.settings = model, settings
         self.found = Detections(model.card.classes, settings.score or model.card.score)
-        self._detecting = Detecting(model)
+        self._detecting = Detecting(model, self.unit)
         self._work = ClusterWork(cluster, cache, self._detecting)
         self._sent: set[tuple[str, object]] = set()  # each photo and task that was not in the cache
 
@@ -74,7 +76,7 @@ class DetectionStage:
         if len(skipped := self.found.skipped) == len(photos) > 0:
             raise InputError(f"no photo can be used. {skipped[0].name}: {skipped[0].reason}")
         if self.found.boxes and not any(plain_fruit(boxes.score) for boxes in self.found.boxes.values()):
-            self.found.notes.append(NOTHING_PLAIN)
+            self.found.notes.append(NOTHING_PLAIN.format(self.searched))
         if CPU_FLOATS in self.found.devices and runs_int8():
             self.found.notes.append(NO_INT8)
         if isinstance(self.model, YoloModel):

@@ -27,6 +27,8 @@ CANDIDATES = 128  # pieces, spread over the mosaic, of which the leafiest are pr
 class MosaicStage(DetectionStage):
     """Run it on the one mosaic. That has no entry in `boxes` if it is too coarse to show fruit."""
 
+    searched, unit = "part of the mosaic", "windows"
+
     def __init__(self, model: Model, settings: RunSettings, cluster: Cluster, cache: Cache, overview: Overview) -> None:
         super().__init__(model, settings, cluster, cache)
         self.unsearched: dict[Corners, str] = {}  # windows that failed, with the reason

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import geopandas as gpd
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
 from uavpipe.boxes import Boxes
 from uavpipe.count.layers import Layers
-from uavpipe.count.overhead import count_overhead
+from uavpipe.count.overhead import EDGE_M, count_overhead
 from uavpipe.count.photo_table import photo_table
 from uavpipe.count.tables import detection_table, fruit_tables, tree_table
 from uavpipe.count.tally import combine
@@ -19,6 +20,7 @@ from uavpipe.pipeline import mosaic_notes
 from uavpipe.pipeline.known import Known
 from uavpipe.pipeline.mapping import Mapped, published
 from uavpipe.settings import RunSettings
+from uavpipe.survey.crowns import centres, radii, spacings
 from uavpipe.survey.flaws import Flaw
 from uavpipe.survey.frame import Placement
 from uavpipe.survey.group import SOLVED_ERROR_M, Group
@@ -27,9 +29,12 @@ from uavpipe.survey.orthomosaic.crowns import find_mosaic_crowns
 from uavpipe.survey.orthomosaic.ground import Ground
 from uavpipe.survey.orthomosaic.overview import Overview
 from uavpipe.survey.orthomosaic.spots import spot_m
+from uavpipe.survey.outlines import crowns_for_points
 from uavpipe.survey.work import Work
 
 IN_PLACE_M = 0.3  # crowns that lie this near their trees as they are have seldom come there by chance
+FEWEST_CROWNS = 4  # fewer say nothing of where their trees stand, if they are cut or joined
+CLOSED_COVER = 0.6  # of the picture: in more foliage, its crowns are pieces of a canopy, and need not be trees
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,11 +92,34 @@ def _settled(group: Group, inventory: gpd.GeoDataFrame | None) -> tuple[Orchard,
     """The trees, and whether their ids rest on the mosaic's own position.
 
     A file does not say how good that is, so the crowns decide. If they fit the map in several ways, and one is to
-    leave them where they are, the two share a survey or the map was drawn on the mosaic.
+    leave them where they are, the two share a survey or the map was drawn on the mosaic. Where they
+    are no evidence, the two files are taken at their word.
     """
+    if inventory is None or group.pointed or not inventory.intersects(group.seen).any():
+        return settle_orchard([group], inventory), False
+    if len(group.crowns) < FEWEST_CROWNS and shapely.dwithin(group.crowns, group.seen.boundary, EDGE_M).all():
+        return _in_place(group, inventory), True
     orchard = settle_orchard([group], inventory)
+    is_closed = shapely.area(group.crowns[np.isnan(group.heights_m)]).sum() >= CLOSED_COVER * group.seen.area
+    if is_closed and not _meets_trees(group, orchard.fits[0], inventory):
+        return _in_place(group, inventory), True
     if orchard.fits[0].ambiguous:
         trusted = settle_orchard([replace(group, rtk=True)], inventory)
         if not trusted.fits[0].ambiguous and np.hypot(*trusted.fits[0].offset_m) <= IN_PLACE_M:
             return trusted, True
     return orchard, False
+
+
+def _meets_trees(group: Group, fit: Fit, inventory: gpd.GeoDataFrame) -> bool:
+    """Whether the fit puts most crowns right on a tree. Some shift puts any one piece of a canopy on one."""
+    apart_m, _ = KDTree(centres(inventory.geometry.to_numpy())).query(centres(fit.moved(group.crowns)))
+    return len(apart_m) >= FEWEST_CROWNS and bool(np.median(apart_m) <= IN_PLACE_M)
+
+
+def _in_place(group: Group, inventory: gpd.GeoDataFrame) -> Orchard:
+    """The map's own trees, since the group's crowns need not be theirs. Those only give the size of a point's."""
+    mapped = inventory.geometry.to_numpy()
+    radii_m = np.minimum(radii(group.crowns), np.median(spacings(centres(mapped))) / 2)
+    crowns = crowns_for_points(mapped, np.full(len(mapped), None), radii_m)
+    blind = replace(group, crowns=group.crowns[:0], heights_m=group.heights_m[:0], rtk=True)
+    return settle_orchard([blind], inventory.set_geometry(list(crowns), crs=inventory.crs))

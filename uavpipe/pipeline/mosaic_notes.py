@@ -41,7 +41,7 @@ def on_losses(mosaic: Orthomosaic, unsearched: Mapping[Corners, str]) -> list[Sk
     if unsearched:
         (x, y, _, _), why = min(unsearched.items())
         reasons.append(f"not searched in {counted(len(unsearched), 'window')} (the first at pixel {x}, {y}): {why}")
-    return [Skipped(mosaic.name, f"only in part, as it is {'; and '.join(reasons)}")] if reasons else []
+    return [Skipped(mosaic.name, f"it is {'; and '.join(reasons)}")] if reasons else []
 
 
 def flaws_of(
@@ -107,4 +107,6 @@ def on_counts(flaws: Sequence[Flaw], trees: pd.DataFrame, detections: pd.DataFra
         notes.append(f"No count for {counted(unseen, 'tree')} that the mosaic is not known to show.")
     if strays := int((detections.verdict == Verdict.NO_TREE).sum()):
         notes.append(f"Not counted: {counted(strays, 'detection')} on no tree of the crop.")
+    if cut := int((detections.verdict == Verdict.NO_COUNT).sum()):
+        notes.append(f"Not counted: {counted(cut, 'detection')} on trees that lie mostly outside the picture.")
     return notes + [FROM_ABOVE] * bool(trees.fruit_count.notna().any())

@@ -1,7 +1,6 @@
 """What a command has to tell when it ends."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from uavpipe.flight.files import VIDEO_SUFFIXES
 from uavpipe.flight.photo import Skipped
@@ -16,7 +15,7 @@ class Outcome:
     skipped: list[Skipped]
     notes: list[str]
     files: str  # where the results are, as a sentence
-    skips: ClassVar[str] = "photo"  # what `skipped` holds
+    skips: str | None = None  # what `skipped` holds, where that is neither photos nor videos
 
     @property
     def summary(self) -> str:
@@ -24,7 +23,7 @@ class Outcome:
         lines = [self.headline]
         if self.skipped:
             filmed = any(item.name.lower().endswith(tuple(VIDEO_SUFFIXES)) for item in self.skipped)
-            lines.append(f"Skipped {counted(len(self.skipped), 'video part' if filmed else self.skips)}:")
+            lines.append(f"Skipped {self.skips or counted(len(self.skipped), 'video part' if filmed else 'photo')}:")
             lines += [f"  {photo.name}: {photo.reason}" for photo in self.skipped[:SKIPPED_SHOWN]]
         if len(self.skipped) > SKIPPED_SHOWN:
             lines.append(f"  and {len(self.skipped) - SKIPPED_SHOWN:,} more")

@@ -57,7 +57,6 @@ class Tracked(Outcome):
     out: Path
     tracks: Path
     annotated: Path | None
-    skips = "video part"
 
 
 def track(video: str | Path | None = None, *, config: str | Path | None = None, **options: Any) -> Tracked:

@@ -87,9 +87,9 @@ def search(recording: Recording, model: Model, settings: TrackSettings, cluster:
     if not scales:
         raise InputError(f"{skipped[0].name}: no frame can be used; {skipped[0].reason}")
     sightings = Sightings(np.concatenate(frames), Boxes.join(boxes))
-    notes = [note for note in sample.notes if note != NOTHING_PLAIN]
+    notes = [note for note in sample.notes if note != NOTHING_PLAIN.format(DetectionStage.searched)]
     if not any(plain_fruit(sightings.boxes.score[rows]) for _, rows in sightings.by_frame()):
-        notes.append(NOTHING_PLAIN.replace("No photo", "No frame"))
+        notes.append(NOTHING_PLAIN.format("frame"))
     about = {
         "frames_searched": scales.total(),
         "frames_cached": cached,
