@@ -96,8 +96,10 @@ def _label_studio(task: dict[str, Any], path: Path) -> Sheet | None:
     sheet = Sheet(path, "label-studio", photo)
     for region in regions:
         if names := next((value for key, value in region.items() if key.endswith("labels")), None):
-            sheet.size = width, height = float(region["original_width"]), float(region["original_height"])
-            corners = _region_corners(region, width / 100, height / 100)
+            sheet.size = size_of(region["original_width"], region["original_height"])
+            if sheet.size is None:
+                raise ValueError(f"a box of {photo} is a share of a picture that has no size")
+            corners = _region_corners(region, sheet.size[0] / 100, sheet.size[1] / 100)
             sheet.add(names[0], corners, by_model=region.get("origin") == "prediction")
     return sheet
 
