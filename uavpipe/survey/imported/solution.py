@@ -29,7 +29,7 @@ class Solved:
 
     def __post_init__(self) -> None:
         rotation = self.camera_to_block
-        if self.position.shape != (3,) or not (np.abs(self.position) < FARTHEST).all():
+        if self.position.shape != (3,) or not (np.abs([*self.position, *(self.lon_lat or ())]) < FARTHEST).all():
             raise ValueError(f"{self.name} has no valid position")
         if not (np.abs(rotation.T @ rotation - np.eye(3)).max() < 1e-3 and np.linalg.det(rotation) > 0):
             raise ValueError(f"{self.name} has no valid rotation")
