@@ -8,7 +8,19 @@ import shapely
 from pyproj import Transformer
 from rasterio import Affine
 
-from tests.flight.mosaics import NORTH, TILED, UTM, WEST, grid, mosaic_of, paint_trees, spoil_block, write_tiff
+from tests.flight.mosaics import (
+    LEAF,
+    NORTH,
+    SOIL,
+    TILED,
+    UTM,
+    WEST,
+    grid,
+    mosaic_of,
+    paint_trees,
+    spoil_block,
+    write_tiff,
+)
 from uavpipe.boxes import Boxes
 from uavpipe.errors import InputError
 from uavpipe.flight.orthomosaic.header import read_orthomosaic
@@ -177,6 +189,13 @@ def test_a_coarse_mosaic_gives_trees_and_no_counts(tmp_path):
     assert result.layers.trees.fruit_count.isna().tolist() == [True] * 6
     assert [(flaw.kind, flaw.fatal) for flaw in result.flaws] == [("mosaic_coarse", True)]
     assert any("too coarse" in note for note in result.notes)
+
+
+def test_smooth_crowns_are_found_by_colour_and_a_lawn_is_not(tmp_path):
+    smooth = np.where((IMAGE == SOIL).all(axis=2, keepdims=True), IMAGE, np.array(LEAF, np.uint8))
+    assert in_order(mapped(mosaic_of(tmp_path / "a.tif", smooth))).fruit_count.tolist() == COUNTS
+    smooth[:] = LEAF
+    assert mapped(mosaic_of(tmp_path / "b.tif", smooth), coarse=True).layers.trees.empty
 
 
 def test_bare_soil_gives_empty_layers(tmp_path):

@@ -96,7 +96,7 @@ def list_footage(flight: Path) -> Listing:
         if listing.videos:
             listing.subtitles = list(path.parent.glob("*.[sS][rR][tT]"))
     else:
-        raise InputError(f"{flight}: no such folder or photo; check the path and its permissions")
+        raise InputError(f"{flight}: no such folder or file; check the path and its permissions")
     if not (listing.photos or listing.videos):
         raise InputError(f"{flight}: {_why_empty(listing)}")
     listing.photos.sort(key=listing.name)

@@ -55,7 +55,7 @@ def foliage_mask(image_rgb: NDArray[np.uint8], fruit: Boxes, widest_px: float, d
     is_green = 2 * green - red - blue > MIN_GREENNESS * (red + green + blue + 3 * DARK_LEVEL)
     # Rounded, since the rounding noise of a blank picture is too narrow for a histogram.
     threshold = np.clip(threshold_otsu(roughness.round(4)), *np.multiply(ROUGHNESS_RANGE, detail))
-    mask = (is_green & (roughness > threshold)) | _among_fruit(fruit, roughness.shape)
+    mask = (is_green & (roughness >= threshold)) | _among_fruit(fruit, roughness.shape)
     gap_cells = int(min(mask.size / 100, (widest_px / CELL_PX / 4) ** 2))  # in a crown, not between trees
     mask = remove_small_holes(_blur(mask.astype(np.float32), 1.5) > 0.5, max_size=gap_cells)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * MIN_RADIUS_CELLS + 1,) * 2)

@@ -33,6 +33,7 @@ COARSEST_M, MOST_ENLARGED = 0.05, 4.0  # in coarser pixels a small tree is too f
 MAX_HEIGHT_CELLS = 25_000_000  # the client holds them, at 12 bytes each
 PROBES_ACROSS = 100
 WITHOUT_HEIGHTS = 0.01  # of the picture: if more of it has no heights, crowns are looked for in it too
+ROUND, APART_M = 0.88, 0.3  # radius over enclosing radius, where a square has 0.8; and the gap to the next patch
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class _Block:
     corners: Corners  # with the margin
     fruit: Boxes  # in the file's pixels
     image_rgba: Pixels | None  # from the overview, if that is fine enough
+    detail: float  # as `foliage_mask` takes it
 
 
 def find_mosaic_crowns(overview: Overview, ground: Ground, heights: Heights | None, fruit: Boxes, work: Work) -> Crowns:
@@ -64,7 +66,9 @@ def find_mosaic_crowns(overview: Overview, ground: Ground, heights: Heights | No
             surface = None
         elif np.isnan(surface.top_m(_probes_m(overview, ground))).mean() <= WITHOUT_HEIGHTS:
             return Crowns(outlines, heights_m, surface)
-    seen = _in_picture(overview, ground, fruit, work)
+    seen = _in_picture(overview, ground, fruit, _detail(overview.mosaic.pixel_m), work)
+    if not len(seen) and not len(outlines):  # stitching or enlarging may have smoothed the leaves away
+        seen = _round_and_apart(_in_picture(overview, ground, fruit, 0.0, work))
     if surface:
         seen = seen[np.isnan(surface.top_m(centres(seen)))]
     every = without_overlaps(np.concatenate([outlines, seen]))  # the first come through as they are
@@ -97,7 +101,14 @@ def _detail(pixel_m: float) -> float:
     return math.sqrt(min(LEAF_M / pixel_m, 1.0))
 
 
-def _in_picture(overview: Overview, ground: Ground, fruit: Boxes, work: Work) -> Geometries:
+def _round_and_apart(patches: Geometries) -> Geometries:
+    """Those of the green patches that cannot be pieces of a lawn."""
+    own, _ = shapely.STRtree(patches).query(patches, "dwithin", APART_M)
+    is_round = radii(patches) >= ROUND * shapely.minimum_bounding_radius(patches)
+    return np.asarray(patches[is_round & (np.bincount(own, minlength=len(patches)) == 1)])
+
+
+def _in_picture(overview: Overview, ground: Ground, fruit: Boxes, detail: float, work: Work) -> Geometries:
     mosaic, step, fruit_xy = overview.mosaic, leaf_step(overview.mosaic), fruit.centre_xy
     width, height, margin_x, margin_y = (
         math.ceil(length_m / side_m / step) * step
@@ -111,10 +122,10 @@ def _in_picture(overview: Overview, ground: Ground, fruit: Boxes, work: Work) ->
         x1, y1, x2, y2 = corners = tuple(around.clip(0, (mosaic.width, mosaic.height) * 2).tolist())
         own = fruit[((fruit_xy >= (x1, y1)) & (fruit_xy < (x2, y2))).all(axis=1)]
         image_rgba = overview.image_rgba[overview.cells(corners)] if overview.step == step else None
-        return _Block(mosaic, corners, own, image_rgba)
+        return _Block(mosaic, corners, own, image_rgba, detail)
 
     key = mosaic.key
-    keys: list[Key] = [(VERSION, key, b.corners, digest(b.fruit.xyxy)) for b in map(block, range(len(cores)))]
+    keys: list[Key] = [(VERSION, key, detail, b.corners, digest(b.fruit.xyxy)) for b in map(block, range(len(cores)))]
     rings = [np.empty((0, OUTLINE_POINTS, 2))]
     for core, result in zip(
         cores, without_fail(ACTIVITY, work.cached(ACTIVITY, _mosaic_crowns, keys, block)), strict=True
@@ -138,7 +149,7 @@ def _mosaic_crowns(block: _Block) -> Arrays:
     image_rgb = squared_rgb(mosaic, np.ascontiguousarray(image_rgba), mosaic.pixel_m * step / pixel_m)
     scale_xy = np.divide(image_rgb.shape[1::-1], image_rgba.shape[1::-1]) / step
     fruit = block.fruit.shifted(-block.corners[0], -block.corners[1]).scaled(*scale_xy)
-    mask = foliage_mask(image_rgb, fruit, WIDEST_CROWN_M / pixel_m, _detail(mosaic.pixel_m))
+    mask = foliage_mask(image_rgb, fruit, WIDEST_CROWN_M / pixel_m, block.detail)
     mask &= cv2.resize(image_rgba[..., 3], mask.shape[::-1], interpolation=cv2.INTER_AREA) > 127
     outlines = crown_outlines(image_rgb, mask, WIDEST_CROWN_M / pixel_m, closed_cut=-1.0)
     rings_xy = np.reshape([outline.pixels_xy for outline in outlines], (-1, OUTLINE_POINTS, 2))
