@@ -117,7 +117,7 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
     return Census(
         headline=f"{headline} {told.totals}".strip(),
         skipped=skipped,
-        skips=mosaic and "a part of the orthomosaic",
+        skips="a part of the orthomosaic" if mosaic else None,
         notes=notes + told.notes + [sampling] * is_inventory,
         files=told.files,
         layers=yields.layers,
