@@ -70,6 +70,15 @@ def test_the_line_for_cron_and_the_script_count_a_flight_once(home):
     assert result.stat().st_mtime_ns == written
 
 
+@pytest.mark.parametrize(("row", "code"), [('"a,failed,b",done,', 0), ('"a,b",failed,why', 1), ("a,waiting,why", 1)])
+def test_the_script_fails_only_if_a_flight_has_no_result(tmp_path, row, code):
+    (tmp_path / "flights.csv").write_text(f"flight,status,reason\n{row}\n")
+    (program := tmp_path / "uavpipe").write_text("#!/bin/sh\nexit 3\n")
+    program.chmod(0o755)
+    script = [WORKFLOWS / "count-flights.sh", "inbox", tmp_path]
+    assert subprocess.run(script, env=os.environ | {"UAVPIPE": str(program)}).returncode == code
+
+
 def test_systemd_takes_the_units(tmp_path):
     service = configparser.RawConfigParser()
     service.read(WORKFLOWS / "uavpipe.service")

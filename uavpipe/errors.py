@@ -30,6 +30,12 @@ class DivergedError(InputError):
     """A training's loss is no longer a number. A search goes on with other settings."""
 
 
+def in_words(error: Exception) -> str:
+    """Those above have their remedy, and one of the system's is given one."""
+    advice = "; check the path, its permissions and the free space" if isinstance(error, OSError) else ""
+    return f"{error}{advice}"
+
+
 def no_such_file(path: Path, remedy: str) -> InputError:
     """Notepad adds `.txt` to a name, and Explorer hides it."""
     if Path(f"{path}.txt").is_file():

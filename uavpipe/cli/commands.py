@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 import uavpipe
-from uavpipe.errors import InputError, WorkerError
+from uavpipe.errors import InputError, WorkerError, in_words
 from uavpipe.settings import flag
 
 FAILED, BAD_INPUT, SOME_SKIPPED = 1, 2, 3
@@ -65,7 +65,7 @@ def make_command(
         except MemoryError:
             _fail("out of memory; close other programs, or use fewer --workers, and run again", FAILED)
         except OSError as error:
-            _fail(f"{error}; check the path, its permissions and the free space", FAILED)
+            _fail(in_words(error), FAILED)
         except ImportError as error:
             if not any(name in str(error) for name in ("libGL", "libglib", "libgthread")):
                 raise

@@ -21,6 +21,7 @@ from uavpipe.publish.tables import write_csv
 from uavpipe.settings import settle
 from uavpipe.settings.dataset import DatasetSettings
 from uavpipe.storage import DRAFTS, LOCK, claiming, drafting
+from uavpipe.storage.swap import READY, swap_in
 from uavpipe.train.curating.collection import collect
 from uavpipe.train.curating.copies import DATA, write_copies, write_sliced
 from uavpipe.train.curating.dividing import UnsplittableError, divide
@@ -147,6 +148,9 @@ def _from_flight(path: Path, source: Source, settings: DatasetSettings) -> Curat
 
 def _require_new(out: Path) -> None:
     """A data set may have been corrected since it was written, so none is ever replaced."""
+    if (out / READY).exists():
+        with claiming(out):
+            raise InputError(f"--out {out}: a killed command's data set was whole, and is now in place there; use it")
     spare = (LOCK, DRAFTS, "cache", ".DS_Store")
     if out.is_dir() and not all(entry.name.startswith(spare) for entry in out.iterdir()):
         raise InputError(f"--out {out}: that folder is not empty, and nothing is overwritten; choose a new one")
@@ -161,5 +165,4 @@ def _writing(out: Path, source: Path, settings: DatasetSettings, record: dict[st
         head = {"command": "dataset", "version": version("uavpipe"), "source": str(source.resolve())}
         content = head | {"settings": settings.model_dump(mode="json")} | record
         (folder / RECORD).write_text(json.dumps(content, indent=2))
-        for entry in sorted(folder.iterdir(), key=lambda entry: (entry.name != RECORD, entry.name == DATA)):
-            entry.rename(out / entry.name)
+        swap_in(folder, {}, (), last=DATA if (folder / DATA).exists() else RECORD)

@@ -10,6 +10,8 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import xxhash
+
 from uavpipe.errors import ClusterError, InputError
 from uavpipe.pipeline.batch.counter import Answer
 from uavpipe.pipeline.batch.counting import serve
@@ -41,10 +43,12 @@ def count(flight, settings):
         (settings.out / "yield.gpkg").unlink(missing_ok=True)
         with closing(sqlite3.connect(settings.out / "yield.gpkg")) as database, database:
             database.execute("CREATE TABLE trees AS SELECT ? AS fruit_count UNION ALL SELECT NULL", [10 * photos])
-            database.execute("CREATE TABLE photos AS SELECT 'ok' AS status")
+            database.execute("CREATE TABLE photos (status, photo, digest)")
+            rows = [(path.name, xxhash.xxh3_128_hexdigest(path.read_bytes())) for path in flight.glob("*.JPG")]
+            database.executemany("INSERT INTO photos VALUES ('ok', ?, ?)", rows)
         (settings.out / "report.html").touch()
         (settings.out / "run.json").write_text('{"written_by": "uavpipe"}')
-    return Answer(text="Counted.", skipped=act == "skip")
+    return Answer(text="Counted.", notes=["An edited file is kept."], skipped=act == "skip")
 
 
 @contextmanager

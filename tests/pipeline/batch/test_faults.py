@@ -2,6 +2,10 @@
 
 import errno
 import json
+import os
+import shutil
+import subprocess
+import sys
 import time
 
 import psutil
@@ -87,7 +91,7 @@ def test_two_batches_share_the_flights_and_a_killed_one_blocks_nothing(farm):
     assert farm.counted == ["a", "b", "c", "a"]
 
 
-def test_a_kill_costs_a_try_and_a_polite_stop_does_not(farm):
+def test_neither_a_stop_nor_any_number_of_kills_costs_a_try(farm, capsys):
     farm.add("a", "hang")
     with farm.start() as process:
         process.terminate()
@@ -96,9 +100,50 @@ def test_a_kill_costs_a_try_and_a_polite_stop_does_not(farm):
     assert (store.get("a").tries_left, store.marker("a").exists()) == (turns.TRIES, False)
 
     store.put(store.get("a").but(tries_left=1))
-    store.marker("a").touch()  # as the kill of its last try leaves it
-    assert "batch was killed" in farm.batch().skipped[0].reason
-    assert farm.counted == ["a"]
+    store.marker("a").touch()  # as a kill leaves it
+    (farm.inbox / "a/act.txt").unlink()
+    assert farm.batch().counted == ["a"]
+    assert "batch was killed" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cause", ["no such folder", "no longer mounted"])
+def test_an_inbox_that_is_away_is_told_in_the_index_and_to_the_command(farm, tmp_path, monkeypatch, cause):
+    farm.add("north")
+    with monkeypatch.context() as patch:
+        patch.setattr(os.path, "ismount", lambda place: place == farm.inbox.resolve())
+        farm.batch()
+    farm.inbox.rename(tmp_path / "away")
+    if "mounted" in cause:
+        farm.inbox.mkdir()
+    with pytest.raises(uavpipe.InputError, match=cause):
+        farm.batch(on_done=f'echo "$UAVPIPE_STATUS $UAVPIPE_SUMMARY" > "{tmp_path}/told"')
+    told, page = (tmp_path / "told").read_text(), farm.out / "index.html"
+    assert told.startswith("stopped") and cause in told
+    assert cause in page.read_text() and str(tmp_path) not in page.read_text()
+    shutil.copytree(tmp_path / "away", farm.inbox, dirs_exist_ok=True)
+    assert farm.batch().headline == "1 flight: 1 up to date." and cause not in page.read_text()
+
+
+def test_a_flight_whose_link_breaks_has_failed_and_keeps_its_figures(farm, tmp_path):
+    (farm.inbox / "north").symlink_to(farm.add("north").rename(tmp_path / "disk"))
+    farm.batch()
+    (tmp_path / "disk").rename(tmp_path / "away")
+    [row] = farm.batch().flights
+    assert (row.status, row.figures.fruit_count) == ("failed", 10) and "leads nowhere" in row.reason
+
+
+def test_retry_takes_flights_that_lack_photos_and_their_notes_are_logged(farm, capsys):
+    farm.add("north", "skip"), farm.add("south")
+    farm.batch()
+    assert "note     north: An edited file is kept." in capsys.readouterr().err
+    assert (farm.batch().counted, farm.batch(retry=True).counted) == ([], ["north"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a shell closes the streams")
+def test_the_program_needs_no_standard_stream(farm):
+    line = '"$0" -m uavpipe batch "$1" --out "$2" <&- >&- 2>&-'
+    assert subprocess.run(["sh", "-c", line, sys.executable, farm.inbox, farm.out]).returncode == 0
+    assert farm.table == {}
 
 
 def test_a_state_of_format_1_is_read(tmp_path):

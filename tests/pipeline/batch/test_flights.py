@@ -11,12 +11,16 @@ import rasterio
 from click.testing import CliRunner
 
 import uavpipe
+from tests.flight.video.films import pan, write
 from uavpipe.cli import main
+from uavpipe.flight.video.reading import open_video
 from uavpipe.pipeline.batch import counter, running
 from uavpipe.pipeline.batch.contents import read_contents
+from uavpipe.pipeline.batch.counting import check_whole
 from uavpipe.pipeline.batch.inbox import Entry, read_inbox
 from uavpipe.pipeline.batch.options import read_order
 from uavpipe.pipeline.batch.state import STATES, State
+from uavpipe.pipeline.batch.succession import is_anothers
 from uavpipe.settings import settle
 from uavpipe.settings.batch import BatchSettings
 
@@ -63,13 +67,14 @@ def test_results_outlive_their_flights_and_the_state(farm):
     farm.add("DCIM"), farm.add("old")
     farm.batch()
     shutil.rmtree(farm.inbox / "old")
-    farm.add("DCIM", **{"a.JPG": "next week's", "b.JPG": "photo"})
+    farm.add("DCIM", **{"a.JPG": "other", "b.JPG": "photo"})  # of one size, as raw photos are
     assert farm.batch().counted == ["DCIM"]
     expected = {"DCIM": "20", "DCIM.earlier-1": "10", "old": "10"}
     assert {name: row["fruit_count"] for name, row in farm.table.items()} == expected
 
     for path in (farm.out / STATES).iterdir():
         path.write_bytes(b'{"format_version": 1, "name": \xff')
+    (farm.inbox / "DCIM/a.JPG").write_text("replaced")
     assert farm.batch().counted == ["DCIM"]
     assert {name: row["fruit_count"] for name, row in farm.table.items()} == expected
     assert farm.statuses["old"] == "archived"
@@ -102,6 +107,49 @@ def test_what_is_a_flight_and_what_it_is_called(farm):
     }
 
 
+def test_what_is_already_in_the_out_folder_is_not_written_over(farm):
+    for name in ("North", "north", "farm", "notes"):
+        farm.add(name)
+    for name, command in (("north", "run"), ("farm", "merge")):
+        (farm.out / name).mkdir(parents=True)
+        (farm.out / name / "run.json").write_text(json.dumps({"command": command}))
+    (farm.out / "notes").write_text("a file")
+    names = {entry.source.name: entry.name for entry in read_inbox(farm.inbox, farm.out, {}).flights}
+    assert names == {"north": "north", "North": "North-2", "farm": "farm-2", "notes": "notes-2"}
+
+
+def test_an_edited_table_is_kept(farm):
+    farm.batch()
+    edited = (table := farm.out / "flights.csv").read_bytes() + b"my own row"
+    table.write_bytes(edited)
+    farm.add("north")
+    farm.batch()
+    assert [path.read_bytes() for path in farm.out.glob("flights.earlier-*")] == [edited]
+    assert farm.statuses == {"north": "done"}
+
+
+def test_a_flight_follows_the_one_that_it_takes_its_ids_from(farm):
+    for name, earlier in (("april", "march/yield.gpkg"), ("march", "winter")):
+        farm.add(name, **{"uavpipe.yaml": f"earlier: ../../out/{earlier}"})
+    farm.add("winter")
+    assert farm.batch().counted == ["winter", "march", "april"]
+
+
+def test_a_loose_part_of_a_recording_is_refused_and_a_video_is_known_again(farm):
+    for name, start in (("DJI_9.MP4", 0), ("DJI_10.MP4", 12), ("DJI_11.MP4", 200)):
+        write(farm.inbox / name, pan(12, start))
+    for name, other in (("DJI_9.MP4", "DJI_10.MP4"), ("DJI_10.MP4", "DJI_9.MP4")):
+        with pytest.raises(uavpipe.InputError, match=f"one recording with {other}; put"):
+            check_whole(farm.inbox / name)
+    check_whole(whole := farm.inbox / "DJI_11.MP4")
+
+    farm.out.mkdir()
+    record = {"videos": [{"name": whole.name, "digest": open_video(whole).digest}]}
+    (farm.out / "run.json").write_text(json.dumps(record))
+    assert not is_anothers(farm.out, read_contents(whole))
+    assert is_anothers(farm.out, read_contents((farm.inbox / "DJI_9.MP4").replace(whole)))
+
+
 def test_results_may_lie_in_the_inbox_but_not_in_a_flight(farm):
     (farm.inbox / "new").mkdir()
     farm.out = farm.inbox / "results"
@@ -112,9 +160,9 @@ def test_results_may_lie_in_the_inbox_but_not_in_a_flight(farm):
     for out in (farm.inbox, flight, flight / "results"):
         with pytest.raises(uavpipe.InputError, match="never written to"):
             farm.batch(out=out)
+    assert snapshot(farm.inbox) == before
     with pytest.raises(uavpipe.InputError, match=r"--trees .*no such file"):
         farm.batch(trees="absent.gpkg")
-    assert snapshot(farm.inbox) == before
 
 
 @pytest.mark.parametrize(
@@ -233,4 +281,5 @@ def test_two_real_flights_share_a_cluster_though_their_models_differ(rendered, t
     assert a["model"]["sha256"] != b["model"]["sha256"]
     trees = pd.read_csv(tmp_path / "out/b/trees.csv")
     assert (result.flights[1].figures.trees, result.flights[1].figures.fruit_count) == (3, trees.fruit_count.sum())
+    assert [is_anothers(tmp_path / "out/a", read_contents(tmp_path / "in" / name)) for name in "ab"] == [False, True]
     assert " output " not in capsys.readouterr().err

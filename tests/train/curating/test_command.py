@@ -65,6 +65,21 @@ def test_a_folder_becomes_a_data_set_and_tiles(tmp_path):
         uavpipe.make_dataset(source, out=out)
 
 
+def test_a_data_set_that_a_kill_left_half_moved_in_is_completed(tmp_path, monkeypatch):
+    def killed(moves, _out):
+        moves[0][0].replace(moves[0][1])
+        raise SystemExit
+
+    source, out = labelled(tmp_path / "in", "abcdef"), tmp_path / "set"
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("uavpipe.storage.swap.rename_all", killed)
+        uavpipe.make_dataset(source, out=out)
+    assert not (out / "data.yaml").exists()
+    with pytest.raises(InputError, match="now in place"):
+        uavpipe.make_dataset(source, out=out)
+    assert sum(len(read_dataset(out / "data.yaml").read(split).examples) for split in SPLITS) == 6
+
+
 def test_a_resaved_and_flipped_copy_stays_with_its_photo(tmp_path):
     source = labelled(tmp_path / "in", "abcdef")
     for name, twin in zip("abcdef", "uvwxyz", strict=True):

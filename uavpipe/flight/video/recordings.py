@@ -101,6 +101,18 @@ def read_recordings(listing: Listing, map: Callable[..., Iterable[Any]] = map) -
     return Footage(recordings, sorted(skipped, key=lambda item: item.name), duplicates, ignored)
 
 
+def joined_with(path: Path) -> list[str]:
+    """The names of the files beside a video that it goes on from, or that go on from it."""
+    listing = Listing(path.parent)
+    for each in path.parent.glob("[!.]*"):
+        listing.add(each)
+    videos = sorted(listing.videos, key=lambda each: _filming_order(each.name))
+    at = videos.index(path)
+    near = read_recordings(replace(listing, videos=videos[max(at - 1, 0) : at + 2])).recordings if videos[1:] else []
+    groups = ([part.name for part in recording.parts] for recording in near)
+    return [name for names in groups if path.name in names for name in names if name != path.name]
+
+
 def _read(listing: Listing, beside: dict[tuple[Path, str], Path], path: Path) -> list[Part | Skipped]:
     name, skipped = listing.name(path), []
     try:

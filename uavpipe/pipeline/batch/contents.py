@@ -26,7 +26,6 @@ from uavpipe.flight.files import (
 MOST_FILES = 1_000_000  # twenty hectares of census, with raw twins and labels, have a third of it
 PICTURE_SUFFIXES = PHOTO_SUFFIXES | RAW_SUFFIXES | VIDEO_SUFFIXES
 READ_SUFFIXES = PICTURE_SUFFIXES | MARK_SUFFIXES | SUBTITLE_SUFFIXES | {".tfw"}
-MARKS = 16  # pictures by which a flight is known again, though some are deleted
 # Of rsync (.NAME.JPG.Ab12Cd), browsers, WinSCP, rclone, Syncthing, Resilio and Baidu Netdisk.
 _TEMPORARY = re.compile(
     r"\.(?!_).+\.\w+\.[a-z0-9]{6}|.+\.(part|partial|filepart|crdownload|opdownload|download|downloading|tmp|!sync)",
@@ -64,10 +63,6 @@ class Contents:
     def read(self) -> list[Stamp]:
         """Those that a run reads without being told to."""
         return [file for file in self.files if file.suffix in READ_SUFFIXES]
-
-    def marks(self) -> list[str]:
-        """One for each picture, which stays as it is when that is copied or moved. Their order is as if random."""
-        return sorted(digest([file.name.rpartition("/")[2], file.size]) for file in self.pictures)
 
     def unfinished(self, stalled_s: float) -> str | None:
         """The name of a file that is half copied, and was written within that time."""

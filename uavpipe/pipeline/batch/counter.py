@@ -59,7 +59,7 @@ class Counter:
         self.stop()
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONIOENCODING": "utf-8"}
         # On a terminal it draws its progress bars. Elsewhere all that it prints becomes lines of the log.
-        shown = sys.stderr.isatty() and self._log.form == "plain"
+        shown = sys.stderr and sys.stderr.isatty() and self._log.form == "plain"
         if not shown:
             environment = {name: value for name, value in environment.items() if name != "FORCE_COLOR"}
         pipe = subprocess.PIPE

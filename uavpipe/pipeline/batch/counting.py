@@ -15,12 +15,14 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TextIO
 
-from uavpipe.errors import ClusterError, InputError, WorkerError
+from uavpipe.errors import ClusterError, InputError, WorkerError, in_words
+from uavpipe.flight.files import VIDEO_SUFFIXES
 from uavpipe.pipeline.batch.counter import Answer, Fault
 from uavpipe.settings import RunSettings
 from uavpipe.stopping import run_stoppably
 from uavpipe.storage import NO_ROOM, cache_folder
 from uavpipe.tether import end_with_parent
+from uavpipe.wording import listed
 
 Count = Callable[[Path, RunSettings], Answer]
 _DISK_ERRORS = {*NO_ROOM, errno.EROFS}
@@ -74,7 +76,7 @@ def _attempt(count: Count, flight: Path, settings: RunSettings) -> Answer:
 
 def _wording(error: Exception) -> str:
     if isinstance(error, InputError | WorkerError | OSError):
-        return str(error)
+        return in_words(error)
     if isinstance(error, MemoryError):
         return "it ran out of memory; try fewer --workers, or split it"
     return f"uavpipe met an error of its own ({error!r:.300}); please report it, with the log"
@@ -100,6 +102,17 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def check_whole(flight: Path) -> None:
+    """Counted apart, the files of one recording would each have a part of the trees at the break."""
+    if flight.suffix.lower() in VIDEO_SUFFIXES and flight.is_file():
+        from uavpipe.flight.video.recordings import joined_with  # here, since photos do without PyAV
+
+        if others := joined_with(flight):
+            raise InputError(
+                f"{flight}: it is part of one recording with {listed(others)}; put its files into a folder together"
+            )
+
+
 @contextmanager
 def on_one_cluster(defaults: RunSettings) -> Iterator[Count]:
     from uavpipe.detect.models import open_model
@@ -107,6 +120,7 @@ def on_one_cluster(defaults: RunSettings) -> Iterator[Count]:
     from uavpipe.pipeline.cluster import Cluster
 
     def count(flight: Path, settings: RunSettings) -> Answer:
+        check_whole(flight)
         try:
             census = count_flight(flight, settings, cluster)
         except Exception as error:

@@ -16,7 +16,7 @@ class Log:
     form: Literal["plain", "json"]
 
     def tell(self, event: str, message: str, flight: str | None = None, **facts: object) -> None:
-        with suppress(OSError):  # the log's disk may be the full one
+        with suppress(OSError, AttributeError):  # the log's disk may be the full one, and pythonw has no stderr
             sys.stderr.write(self.line(event, message, flight, **facts) + "\n")
             sys.stderr.flush()
 

@@ -72,6 +72,8 @@ def check_defaults(batch: BatchSettings) -> None:
 
 def _is_input(name: str, path: Path, entry: Entry) -> bool:
     """A result is named only for its ids. Of the flight's own, each count rewrites all but a filled-in table."""
+    if name == "detections":
+        return True
     is_table = name == "harvest" and path.suffix.lower() != ".json"
     return not read_record(path) and (is_table or os.path.realpath(path.parent) != os.path.realpath(entry.out))
 

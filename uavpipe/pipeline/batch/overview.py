@@ -8,13 +8,17 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from uavpipe.errors import in_words
 from uavpipe.pipeline.batch.contents import digest
 from uavpipe.pipeline.batch.inbox import Inbox
 from uavpipe.pipeline.batch.state import State, Store
 from uavpipe.publish.index import PAGE, TABLE, Row, read_figures
 from uavpipe.settings.batch import BatchSettings
+from uavpipe.storage import set_aside
+from uavpipe.storage.swap import fingerprint
 
 LOCK_S = 60  # another batch holds it only while it writes the two files
+RESERVE_BYTES = 256 * 1024  # held for the index, so that it can tell of a full disk: enough for 200 flights
 
 
 def list_rows(store: Store, inbox: Inbox, stop: Exception | None) -> list[Row]:
@@ -23,8 +27,9 @@ def list_rows(store: Store, inbox: Inbox, stop: Exception | None) -> list[Row]:
     states = {entry.name: State(name=entry.name, source="", reason=unreached) for entry in inbox.flights}
     present = set(states)
     states |= store.all()
-    rows = [Row(name, "failed", reason) for name, reason in inbox.strays.items()]
-    for name in states.keys() | {path.name for path in store.out.iterdir()}:
+    gone = inbox.strays.keys() - present  # such as a flight whose link now leads nowhere
+    rows = [Row(name, "failed", reason, read_figures(store.out / name)) for name, reason in inbox.strays.items()]
+    for name in (states.keys() | {path.name for path in store.out.iterdir()}) - gone:
         state, figures = states.get(name), read_figures(store.out / name)
         if not state or not (name in present or os.path.lexists(state.source)):
             rows += [Row(name, "archived", figures=figures)] if figures else []
@@ -37,20 +42,28 @@ def list_rows(store: Store, inbox: Inbox, stop: Exception | None) -> list[Row]:
 
 def update_index(store: Store, inbox: Inbox, settings: BatchSettings, stop: Exception | None) -> None:
     """Files that are up to date are left alone, which spares a batch with nothing to do the loading of pandas."""
+    written, reserve, table = store.folder / "index.written", store.folder / "index.reserve", store.out / TABLE
     with FileLock(store.folder / "index.lock", timeout=LOCK_S):
-        rows, written = list_rows(store, inbox, stop), store.folder / "index.written"
-        facts = [[astuple(row) for row in rows], settings.language, metadata.version("uavpipe")]
-        with suppress(OSError):
-            if written.read_bytes() == _stamp(facts, store.out):
+        rows, alarm = list_rows(store, inbox, stop), in_words(stop) if stop else ""
+        facts = [[astuple(row) for row in rows], alarm, settings.language, metadata.version("uavpipe")]
+        with suppress(FileNotFoundError):
+            if written.read_bytes().split() == _stamp(facts, store.out):
                 return
         from uavpipe.publish.index.document import write_index
 
-        write_index(store.out, rows, settings.language)
-        written.write_bytes(_stamp(facts, store.out))
+        reserve.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            if written.read_bytes().split()[1:] not in ([], [fingerprint(table).encode()]):
+                set_aside(table)  # someone has edited it
+        written.unlink(missing_ok=True)
+        write_index(store.out, rows, settings.language, alarm)
+        written.write_bytes(b" ".join(_stamp(facts, store.out)))
+        with suppress(OSError):
+            reserve.write_bytes(bytes(RESERVE_BYTES))
 
 
-def _stamp(facts: object, out: Path) -> bytes:
-    return digest([facts, [(out / name).stat().st_mtime_ns for name in (PAGE, TABLE)]]).encode()
+def _stamp(facts: object, out: Path) -> list[bytes]:
+    return [digest([facts, (out / PAGE).stat().st_mtime_ns]).encode(), fingerprint(out / TABLE).encode()]
 
 
 def _reason(state: State) -> str:

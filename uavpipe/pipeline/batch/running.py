@@ -3,15 +3,17 @@
 import os
 import time
 from collections import Counter as Tally
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from uavpipe.errors import ClusterError, InputError, WorkerError
+from uavpipe.errors import ClusterError, InputError, WorkerError, in_words
 from uavpipe.flight.photo import Skipped
 from uavpipe.pipeline.batch.completion import run_on_done
 from uavpipe.pipeline.batch.counter import Counter
-from uavpipe.pipeline.batch.inbox import Entry, check_folders, read_inbox
+from uavpipe.pipeline.batch.inbox import Entry, Inbox, check_folders, check_mount, read_inbox
 from uavpipe.pipeline.batch.log import Log, printable
 from uavpipe.pipeline.batch.options import check_defaults
 from uavpipe.pipeline.batch.overview import list_rows, update_index
@@ -21,7 +23,7 @@ from uavpipe.pipeline.outcome import SKIPPED_SHOWN, Outcome
 from uavpipe.publish.index import PAGE, Row
 from uavpipe.settings import settle
 from uavpipe.settings.batch import BatchSettings
-from uavpipe.storage import drafting
+from uavpipe.storage import NO_ROOM, drafting
 from uavpipe.wording import counted
 
 LOOKS = 4  # at a flight that keeps changing, with --quiet-s between them. After that it is the next batch's
@@ -55,69 +57,83 @@ class Batch(Outcome):
 def batch(inbox: str | Path, *, config: str | Path | None = None, **options: Any) -> Batch:
     """Count each flight of the inbox that is new or has changed. Options are those of BatchSettings."""
     settings, folder = settle(BatchSettings, config, options), Path(os.path.abspath(inbox))  # noqa: PTH100
-    check_folders(folder, settings.out)
-    check_defaults(settings)
     store, log, notes = Store(settings.out.absolute()), Log(settings.log), dict[str, str]()
-    try:
-        with drafting(store.folder):
-            pass
-    except OSError as error:
-        raise InputError(
-            f"{settings.out}: cannot be written ({error.strerror}); check it, or choose another --out"
-        ) from None
-    found = read_inbox(folder, store.out, store.all())
+    found = Inbox([], {})
     stop: Exception | None = None
 
     def changed() -> None:
         notes.pop(PAGE, None)
+        now = found
+        with suppress(InputError):  # Read again, since another batch may have seen flights that came later.
+            now = read_inbox(folder, store.out, store.all())
         try:
-            # Read again, since another batch may have seen flights that came later.
-            update_index(store, read_inbox(folder, store.out, store.all()), settings, stop)
+            update_index(store, now, settings, stop)
         except OSError as error:  # such as the table open in Excel, which is no reason to stop counting
             notes[PAGE] = f"it could not be brought up to date ({error}); close it, or free some space"
 
     with Counter(settings, log) as counter:
         turns = Turns(settings, store, counter, log, changed)
         try:
-            _take_turns(turns, found.flights)
+            _prepare(folder, settings, store)
+            found = read_inbox(folder, store.out, store.all())
+            _take_turns(turns, found.flights, lambda: _prepare(folder, settings, store))
         except (InputError, WorkerError, OSError) as error:
             stop = error
         except KeyboardInterrupt:
             log.tell("stopped", "by a signal; the next batch goes on from here")
             raise
         finally:
-            changed()
-    # The other flights have had their turn, but the machine needs someone.
-    faults = [answer.text for answer in turns.answers.values() if answer.fault in ("disk", "cluster")]
-    stop = stop or (WorkerError(faults[0]) if faults else None)
-    outcome = _outcome(
-        turns, list_rows(store, found, stop), {entry.name for entry in found.flights} | {*found.strays}, notes
-    )
+            if begun := os.path.lexists(store.folder):  # or else the very first batch is refused
+                changed()
+    rows = list_rows(store, found, stop) if begun else []
+    outcome = _outcome(turns, rows, {entry.name for entry in found.flights} | {*found.strays}, notes)
     if settings.on_done and (turns.answers or stop):
         outcome.skipped.extend(run_on_done(settings.on_done, _facts(outcome, stop), log))
+    if stop and begun:
+        log.tell("stopped", in_words(stop))
     if stop:
-        log.tell("stopped", str(stop))
         raise stop
     return outcome
 
 
-def _take_turns(turns: Turns, flights: list[Entry]) -> None:
+def _prepare(inbox: Path, settings: BatchSettings, store: Store) -> None:
+    check_folders(inbox, settings.out)
+    check_defaults(settings)
+    try:
+        with drafting(store.folder):
+            pass
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise
+        raise InputError(
+            f"{settings.out}: cannot be written ({error.strerror}); check it, or choose another --out"
+        ) from None
+    check_mount(inbox, store)
+
+
+def _take_turns(turns: Turns, flights: list[Entry], check_inbox: Callable[[], None]) -> None:
     """Those that were begun before go last: one that kills the whole batch must not stand in the others' way."""
     begun = {name for name, state in turns.store.all().items() if state.begun}
     due = sorted(filter(turns.is_due, flights), key=lambda entry: entry.name in begun)
     turns.log.tell("started", f"{counted(len(flights), 'flight')} in the inbox, {len(due):,} to look at")
     ready_at = dict.fromkeys(due, 0.0)
-    looks = Tally[Entry]()
+    looks, places = Tally[Entry](), {entry: os.path.realpath(entry.out) for entry in due}
     while ready_at:
-        now = time.monotonic()
-        entry = min(ready_at, key=lambda entry: max(ready_at[entry], now))  # of those that are ready, the first
+        now, coming = time.monotonic(), {places[entry] for entry in ready_at}
+        # Of those that are ready, the first; but a flight follows the one that it takes its ids from.
+        entry = min(ready_at, key=lambda entry: (turns.earlier.get(entry) in coming, max(ready_at[entry], now)))
         time.sleep(max(ready_at.pop(entry) - now, 0.0))
         left_s, looks[entry] = turns.take(entry), looks[entry] + 1
+        check_inbox()  # if its share has gone, the other flights would seem empty
         if left_s is not None and looks[entry] < LOOKS:
             ready_at[entry] = time.monotonic() + left_s
         # Each of the others would wait for it in vain.
         if (answer := turns.answers.get(entry.name)) and answer.fault == "cluster" and turns.settings.scheduler:
             raise ClusterError(answer.text)
+    # The other flights have had their turn, but the machine needs someone.
+    for answer in turns.answers.values():
+        if answer.fault in ("disk", "cluster"):
+            raise WorkerError(answer.text)
 
 
 def _outcome(turns: Turns, rows: list[Row], ours: set[str], notes: dict[str, str]) -> Batch:
@@ -135,7 +151,7 @@ def _outcome(turns: Turns, rows: list[Row], ours: set[str], notes: dict[str, str
     order = ["counted now", *words.values(), "with another batch"]
     parts = ", ".join(f"{tally[word]:,} {word}" for word in order if tally[word])
     return Batch(
-        headline=f"{counted(tally.total(), 'flight')}: {parts}." if parts else "No flight is in the inbox.",
+        headline=f"{counted(tally.total(), 'flight')}: {parts}." if parts else "No flight was found in the inbox.",
         skipped=skipped + [Skipped(*note) for note in notes.items()],
         notes=[],
         files=f"Open {turns.settings.out / PAGE} in a browser.",
@@ -154,5 +170,5 @@ def _facts(outcome: Batch, stop: Exception | None) -> dict[str, object]:
         "COUNTED": len(outcome.counted),
         "FAILED": statuses["failed"],
         "WAITING": statuses["waiting"],
-        "SUMMARY": f"Stopped: {printable(str(stop))}\n{outcome.text}" if stop else outcome.text,
+        "SUMMARY": f"Stopped: {printable(in_words(stop))}\n{outcome.text}" if stop else outcome.text,
     }

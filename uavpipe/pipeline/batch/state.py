@@ -31,7 +31,6 @@ class State(BaseModel):
     tries_left: int = 0  # after a crash, which may not happen again
     begun: bool = False  # and not ended well, so that others go first
     skipped: int = 0  # photos
-    marks: list[str] = []  # of the flight that the result is of
 
     def but(self, **changes: Any) -> "State":
         return self.model_copy(update=changes)

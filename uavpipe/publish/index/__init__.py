@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import quote
 
 from uavpipe.publish.record import RECORD, read_record
@@ -56,15 +56,19 @@ def read_figures(out: Path) -> Figures | None:
         return None
 
 
+def query(out: Path, select: str) -> list[tuple[Any, ...]]:
+    """Rows of a result's GeoPackage. As immutable, it is not locked, and gets no -wal file."""
+    address = f"file:{quote(os.fsencode(out / GEOPACKAGE), safe='')}?immutable=1"
+    with closing(sqlite3.connect(address, uri=True)) as database:
+        return database.execute(select).fetchall()
+
+
 @lru_cache(maxsize=100_000)  # the index is written after each flight, and lists them all
 def _figures(out: Path, _stamps: object) -> Figures | None:
     if not (record := read_record(out)):
         return None
-    # As immutable, it is not locked, and gets no -wal file.
-    address = f"file:{quote(os.fsencode(out / GEOPACKAGE), safe='')}?immutable=1"
-    with closing(sqlite3.connect(address, uri=True)) as database:
-        trees = database.execute("SELECT count(*), count(fruit_count), sum(fruit_count) FROM trees").fetchone()
-        photos = database.execute("SELECT count(*), total(status = 'skipped') FROM photos").fetchone()
+    [trees] = query(out, "SELECT count(*), count(fruit_count), sum(fruit_count) FROM trees")
+    [photos] = query(out, "SELECT count(*), total(status = 'skipped') FROM photos")
     kg = (record.get("calibration") or {}).get("yield_kg") or {}
     return Figures(
         date=record["taken"][0].partition("T")[0] if record.get("taken") else None,

@@ -24,15 +24,18 @@ _OWN = {PAGE: b'<meta name="generator" content="uavpipe">', TABLE: b"flight,stat
 _FIRST = ("failed", "waiting", "counting")  # what needs someone's eye
 
 
-def write_index(out: Path, rows: Sequence[Row], language: Literal["en", "zh"] | None) -> None:
-    """Each file is written whole or not at all. One of the same name that is not an index is set aside."""
+def write_index(out: Path, rows: Sequence[Row], language: Literal["en", "zh"] | None, alarm: str) -> None:
+    """Each file is written whole or not at all. One of the same name that is not an index is set aside.
+
+    `alarm` says why the batch stopped early, if it did.
+    """
     for name, mark in _OWN.items():
         with suppress(FileNotFoundError):
             with (out / name).open("rb") as file:
                 start = file.read(1024)
             if start and mark not in start:
                 set_aside(out / name)
-    _write_page(out / PAGE, rows, language)
+    _write_page(out / PAGE, rows, language, alarm)
     cells = [
         {"flight": row.name, "status": row.status, "reason": row.reason, "source": row.source}
         | (asdict(row.figures) if row.figures else {})
@@ -41,7 +44,7 @@ def write_index(out: Path, rows: Sequence[Row], language: Literal["en", "zh"] | 
     write_csv(out / TABLE, pd.DataFrame(cells, columns=COLUMNS, dtype=object))
 
 
-def _write_page(path: Path, rows: Sequence[Row], language: str | None) -> None:
+def _write_page(path: Path, rows: Sequence[Row], language: str | None, alarm: str) -> None:
     own = {name: (files(__package__) / name).read_text(encoding="utf-8") for name in ("index.css", PAGE)}
     environment = page_environment(("text.css",), ("language.js",), own["index.css"])
     environment.filters["link"] = lambda name: f"./{quote(os.fsencode(name))}/{REPORT}"
@@ -53,6 +56,7 @@ def _write_page(path: Path, rows: Sequence[Row], language: str | None) -> None:
         tally=Counter(row.status for row in rows),
         updated=f"{datetime.now():%Y-%m-%d %H:%M}",
         table=TABLE,
+        alarm=without_folders(alarm, {}),
     )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")

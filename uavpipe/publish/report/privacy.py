@@ -8,7 +8,7 @@ from typing import Any
 _HOMES = ("home", "users")
 _ROOT = r"""(?<![^\s"'`(=])(?:[~.]*/|[A-Za-z]:[\\/]|\.*\\)(?=\S)"""
 # Folder names hold spaces and stops, so a path is taken to run to the last slash before the next one starts.
-_FOLDERS = re.compile(rf"{_ROOT}(?:(?:(?!{_ROOT}).)*[\\/])?")
+_FOLDERS = re.compile(rf"{_ROOT}(?:(?:(?!{_ROOT}).)*(?!{_ROOT})[\\/])?")
 _HOME = re.compile(rf"""([\\/](?:{"|".join(_HOMES)})[\\/])[^\\/\s]+""", re.IGNORECASE)
 
 

@@ -246,6 +246,7 @@ files: {en: "Every figure for each tree is in trees.csv and yield.gpkg.", zh: �
 # A batch's index
 index.title: {en: All flights, zh: 全部架次}
 index.updated: {en: "Last changed {when}", zh: "最后更新于 {when}"}
+index.stopped: {en: "The last batch stopped early:", zh: 上一批处理提前终止：}
 index.status: {en: Status, zh: 状态}
 index.done: {en: Counted, zh: 已完成}
 index.failed: {en: Failed, zh: 失败}
