@@ -59,9 +59,12 @@ def test_rounded_positions_give_counts_for_each_tree_but_no_guess_at_the_maps_id
     assert any("rounded to 11 m" in note for note in again.notes)
 
 
-def test_a_video_that_hovers_without_telemetry_is_counted_in_its_better_keyframe(tmp_path):
+@pytest.mark.parametrize("lon_lat", [None, (113.094003, 27.436005)])
+def test_a_video_that_hovers_without_angles_is_counted_in_its_better_keyframe(tmp_path, lon_lat):
     Image.new("RGB", (320, 180), "green").save(path := tmp_path / "frame.jpg")
-    photos = [Photo(f"a_{n}.jpg", path, str(n), 320, 180, filmed=Filmed("a", n, "a", n)) for n in (2, 3)]
+    photos = [
+        Photo(f"a_{n}.jpg", path, str(n), 320, 180, lon_lat=lon_lat, filmed=Filmed("a", n, "a", n)) for n in (2, 3)
+    ]
     boxes = {f"a_{n}.jpg": Boxes.of(np.arange(n)[:, None] * 30 + [0, 0, 20, 20], np.ones(n)) for n in (2, 3)}
     layers = map_flight(photos, boxes, skipped=[], classes=["fruit"], known=Known(), crs=None, work=InProcess()).layers
     assert len(layers.fruit) == 3

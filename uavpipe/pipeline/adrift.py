@@ -30,6 +30,7 @@ MAX_TURN_ERROR_RAD = np.radians(
 MAX_SCALE_ERROR = 0.1  # with its scale less sure, it gives no diameters
 STILL_KEYFRAMES = 2  # a video with no more shows little that one of them does not
 NO_HEADING = "positions that are rounded to 11 m, and change too seldom to give a heading; film 30 m or more in one go"
+NO_TRAVEL = "no gimbal angles, and positions that do not move with the picture; fly along the row, and use its own .SRT"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,24 +61,26 @@ class Adrift:
         """Why a keyframe is not on the map."""
         if not any(photo.lon_lat for photo in self.photos):
             return NO_TELEMETRY
-        return UNREGISTERED if self.placed or not (self.siting or self.still) else NO_HEADING
+        if self.placed or not (self.siting or self.still):
+            return UNREGISTERED
+        return NO_HEADING if any(map(is_roughly_placed, self.photos)) else NO_TRAVEL
 
     @property
     def askew(self) -> bool:
         return self.siting is not None and self.siting.swing_m > ASKEW_M / 2
 
 
-def videos_adrift(photos: Sequence[Photo], placement: Placement, imported: Collection[str]) -> dict[str, list[Photo]]:
-    """The keyframes, in order, of each recording that has no good position."""
+def videos_adrift(photos: Sequence[Photo], placement: Placement, posed: Collection[str]) -> dict[str, list[Photo]]:
+    """The keyframes, in order, of each recording of which none is `posed`."""
     by_name, videos = {photo.name: photo for photo in photos}, defaultdict(list)
     for photo in map(by_name.__getitem__, placement.batteries):
         if photo.filmed:
             videos[photo.filmed.recording].append(photo)
+    return {name: own for name, own in videos.items() if not any(photo.name in posed for photo in own)}
 
-    def is_placed(photo: Photo) -> bool:
-        return photo.name in imported or (photo.name in placement.positions_m and not is_roughly_placed(photo))
 
-    return {name: own for name, own in videos.items() if not any(map(is_placed, own))}
+def well_placed(photos: Sequence[Photo], placement: Placement) -> set[str]:
+    return {photo.name for photo in photos if photo.name in placement.positions_m and not is_roughly_placed(photo)}
 
 
 def match_adrift(
@@ -94,7 +97,9 @@ def match_adrift(
     poses = solve_adrift(photos, placement, work)
     if not poses.bundles:
         return Adrift(name, photos, poses, [], None)
-    frame = placement.frame if any(photo.name in placement.positions_m for photo in photos) else None
+    # Good positions that gave no pose do not go with the picture, and so cannot site it either.
+    is_rounded = any(photo.name in placement.positions_m and is_roughly_placed(photo) for photo in photos)
+    frame = placement.frame if is_rounded else None
     measure = partial(measure_surfaces, work=work)
 
     def sited(bundles: list[Bundle], siting: Siting) -> Adrift:

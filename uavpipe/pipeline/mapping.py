@@ -22,7 +22,7 @@ from uavpipe.count.tally import combine
 from uavpipe.count.vantages import Vantage, vantages_of
 from uavpipe.flight.photo import Photo, Skipped
 from uavpipe.pipeline import map_notes
-from uavpipe.pipeline.adrift import Adrift, match_adrift, videos_adrift
+from uavpipe.pipeline.adrift import Adrift, match_adrift, videos_adrift, well_placed
 from uavpipe.pipeline.known import Known
 from uavpipe.publish.framing import Sitting
 from uavpipe.survey.bundle import Bundle
@@ -81,12 +81,15 @@ def map_flight(
     frame = placement.frame
     given = known.imported.cameras(frame) if known.imported and frame else {}
     inventory = known.inventory.to_crs(frame.crs) if frame and known.inventory is not None else None
+    unplaced = videos_adrift(photos, placement, well_placed(photos, placement).union(given))
+    adrift = {photo.name for own in unplaced.values() for photo in own}
+    poses = solve_poses([photo for photo in photos if photo.name not in adrift], placement, given, work)
+    unposed = videos_adrift(photos, placement, {shot.photo.name for shot in poses.shots})
     videos = [
         match_adrift(*video, boxes, placement=placement, inventory=inventory, fruit_mm=known.fruit_mm, work=work)
-        for video in videos_adrift(photos, placement, given).items()
+        for video in (unplaced | unposed).items()
     ]
     adrift = {photo.name for video in videos for photo in video.photos}
-    poses = solve_poses([photo for photo in photos if photo.name not in adrift], placement, given, work)
     measure = partial(measure_surfaces, work=work, heights=known.heights, frame=frame)
     matched = match_bundles(poses, boxes, placement.batteries, measure, work)
     matched += [source for video in videos if video.placed for source in video.matched]
