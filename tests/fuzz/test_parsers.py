@@ -19,6 +19,7 @@ def test_a_damaged_file_is_read_or_gives_our_own_error(tmp_path, name):
     [
         ("labels", "studio.json", b'"original_height": 100', b'"original_height": 0'),
         ("labels", "studio.json", b'"rotation": 30', b'"rotation": 1e999'),
+        ("mot", "a.txt", b"0.8,-1,-1,-1", b"0.8\n3,-1,1,1,30,1e308"),
         ("poses", "reconstruction.json", b"30.0, 2000.0]", b"1e999, 2000.0]"),
     ],
 )

@@ -191,6 +191,7 @@ def _check(path: Path, table: NDArray[np.float64]) -> None:
 
 def _are_corners(table: NDArray[np.float64]) -> bool:
     """Whether the fifth and sixth columns always lie beyond the third and fourth, and move with them."""
+    table = table.clip(-MAX_PX, MAX_PX)  # or squares might overflow
     corners, beyond = table[:, [LEFT, TOP]], table[:, [WIDTH, HEIGHT]] - table[:, [LEFT, TOP]]
     return len(table) > 2 and bool((beyond > 0).all() and beyond.std(axis=0).sum() < corners.std(axis=0).sum() / 2)
 
