@@ -101,3 +101,22 @@ def test_bad_usage_gives_one_line_and_exit_code_2(words, cause, tmp_path, monkey
     assert (done.exit_code, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert cause in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("words", ["run", "check", "detect --out new", "track --out new"])
+def test_a_result_is_not_taken_for_a_flight(words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "orchard").mkdir()
+    for name in ("run.json", "mosaic.tif", "yield.tif", "annotated.mp4"):
+        (tmp_path / "orchard" / name).write_text("{}")
+    done = CliRunner().invoke(main, [*words.split(), "orchard"])
+    assert done.exit_code == 2 and "orchard: that is a result of uavpipe" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["orchard"]
+
+
+def test_help_is_whole_and_names_what_a_flight_may_be():
+    def said(*words):
+        return " ".join(CliRunner().invoke(main, [*words, "--help"]).stdout.split())
+
+    assert "..." not in said().partition("Commands:")[2]
+    assert all(word in said("run") for word in ("a video", "an orthomosaic", "such as fast", "hangs. [default: on]"))

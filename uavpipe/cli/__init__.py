@@ -44,7 +44,9 @@ CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 @click.group(cls=Commands, commands=COMMANDS, context_settings=CONTEXT)
 @click.version_option(package_name="uavpipe")
 def main() -> None:
-    """Per-tree fruit counts from drone photos of an orchard.
+    """Per-tree fruit counts from drone photos, video or an orthomosaic of an orchard.
+
+    Start with `uavpipe run FLIGHT`. `uavpipe COMMAND --help` explains each command.
 
     Exit codes: 0 done; 3 done, but some inputs were skipped; 2 bad usage or input; 1 anything else.
     """

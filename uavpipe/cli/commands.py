@@ -78,14 +78,16 @@ def make_command(
     fields = sorted(settings.model_fields.items(), key=lambda item: item[0] != "out")
     config = click.Option(["--config"], metavar="FILE", help="YAML file with any of these options. Flags win.")
     parameters = [*positional, *(_option(*each) for each in fields), config]
-    return click.Command(name, callback=call, params=parameters, help=description)
+    whole = description.partition("\n")[0]  # click would cut it short in the list of commands
+    return click.Command(name, callback=call, params=parameters, help=description, short_help=whole)
 
 
 def _option(name: str, field: FieldInfo) -> click.Option:
     """Values stay text or None here: the settings parse them, and supply the defaults after the config is read."""
     kinds = typing.get_args(field.annotation) or (field.annotation,)
     if bool in kinds:
-        return click.Option([f"{flag(name)}/--no-{flag(name)[2:]}"], default=None, help=field.description)
+        text = f"{field.description}{' [default: on]' * (field.default is True)}"
+        return click.Option([f"{flag(name)}/--no-{flag(name)[2:]}"], default=None, help=text)
     if typing.get_origin(field.annotation) is tuple:
         return click.Option(
             [flag(name)], metavar="TEXT", multiple=True, help=field.description, callback=lambda *args: args[2] or None

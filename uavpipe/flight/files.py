@@ -23,6 +23,7 @@ SYSTEM_FOLDERS = {
     "system volume information", "lost+found", "lost.dir", "thm", "thumbs", "thumbnails", KEYFRAMES,
 }  # fmt: skip
 RESULT_MARKER = "run.json"
+RESULT_PICTURES = {"mosaic.tif", "yield.tif", "annotated.mp4", "pictures"}  # what commands write beside that
 
 
 @dataclass
@@ -90,6 +91,8 @@ def list_footage(flight: Path) -> Listing:
     path = Path(os.path.abspath(flight))  # noqa: PTH100 - resolve() would rename a photo that is a link
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir() raises where permission is lacking
         listing = list_folder(path)
+        if _is_result(listing):
+            raise InputError(f"{flight}: that is a result of uavpipe; give the photos or video that it was made from")
     elif os.path.lexists(path):
         listing = Listing(path.parent)
         listing.add(path)
@@ -127,6 +130,12 @@ def list_folder(root: Path) -> Listing:
             elif path.name.lower() not in SYSTEM_FOLDERS:
                 (links if path.is_symlink() else folders).append(path)
     return listing
+
+
+def _is_result(listing: Listing) -> bool:
+    """A folder that has a run.json and other pictures too is still a flight."""
+    names = {listing.name(path).partition("/")[0] for path in listing.photos + listing.videos}
+    return os.path.lexists(listing.root / RESULT_MARKER) and names <= RESULT_PICTURES
 
 
 def _why_empty(listing: Listing) -> str:

@@ -36,7 +36,7 @@ class Settings(BaseModel):
 
 
 class ModelSettings(Settings):
-    model: str = Field(DEFAULT_MODEL, description="A model's name, or a .safetensors file from `uavpipe train`.")
+    model: str = Field(DEFAULT_MODEL, description="A shipped model, such as fast, or a file from `uavpipe train`.")
     device: str = Field("auto", description="auto, cpu, cuda, or cuda:N for one card.")
 
     @field_validator("device")
@@ -50,7 +50,8 @@ class ModelSettings(Settings):
 
 class DetectorSettings(ModelSettings):
     model: str = Field(
-        DEFAULT_MODEL, description="A model's name, a file from `uavpipe train`, or a .pt, ONNX or OpenVINO detector."
+        DEFAULT_MODEL,
+        description="A shipped model, such as fast; a file from `uavpipe train`; or a .pt, ONNX or OpenVINO detector.",
     )
     only_classes: Annotated[tuple[str, ...], BeforeValidator(_parted)] = Field(
         (), description="The classes to count, of a .pt, ONNX or OpenVINO detector, with commas between them."
@@ -109,7 +110,8 @@ class RunSettings(YieldSettings, DetectorSettings):
     )
     earlier: Path | None = Field(None, description="An earlier result of these trees, whose ids they inherit.")
     anchor: tuple[str, ...] = Field(
-        (), description="PHOTO=TREE_ID: the tree in the middle of a photo. May be repeated."
+        (),
+        description="PHOTO=TREE_ID: the tree in the middle of a photo. X,Y=TREE_ID in a mosaic. May be repeated.",
     )
     tree_folders: bool | None = Field(
         None, description="Each folder holds close-ups of one tree, named by its id. Told from the photos if unset."
