@@ -76,7 +76,8 @@ def test_a_coarse_mosaic_is_an_inventory(run, tmp_path):
     result = run(write_tiff(tmp_path / "flight/ortho.tif", IMAGE), out=tmp_path / "out")
     assert result.headline.startswith("An inventory of 6 trees")
     assert result.layers.trees.fruit_count.isna().all()
-    assert "too coarse to show fruit" in (result.out / "report.html").read_text("utf-8")
+    page = (result.out / "report.html").read_text("utf-8")
+    assert "too coarse to show fruit" in page and "<b>ortho.tif</b>" in page
 
 
 @pytest.mark.parametrize(

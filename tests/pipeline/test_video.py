@@ -43,6 +43,7 @@ def test_a_video_is_counted_and_its_result_says_where_each_photo_is_from(film, c
     assert census.layers.photos.photo.str.fullmatch(r"DJI_0001\.MP4_0000\d\d\.jpg").all()
     (video,) = json.loads((census.out / "run.json").read_bytes())["videos"]
     assert (video["name"], video["frames"], video["keyframes"]) == ("DJI_0001.MP4", 15, len(census.layers.photos))
+    assert f"from {video['keyframes']} video keyframes" in census.headline
     assert "data:image/webp" in (census.out / "report.html").read_text(encoding="utf-8")
 
 

@@ -111,7 +111,8 @@ def count_flight(folder: Path, settings: RunSettings, cluster: Cluster, *, last:
         layers = _dated(layers, stored["taken"])
         yields = work_out_yields(layers, given, conditions_of(stored, layers), settings, earlier=out / CALIBRATION)
         told = publish(out, yields, stored, settings, pictures, ledger=ledger, by_folder=bool(folders))
-    source = "the orthomosaic" if mosaic else counted(len(flown.photos) - len(found.skipped), "photo")
+    used = len(flown.photos) - len(found.skipped)
+    source = "the orthomosaic" if mosaic else counted(used, "video keyframe" if flown.videos else "photo")
     headline = (_inventory_headline if is_inventory else _headline)(layers, f"from {source}")
     sampling = f'For a yield, photograph a sample of the trees closely. To draw it, run: uavpipe plan --trees "{out}"'
     return Census(

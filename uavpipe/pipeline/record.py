@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from uavpipe.flight.folder import Flight
+from uavpipe.flight.orthomosaic.image import Orthomosaic
 from uavpipe.pipeline.detection import Detections
 from uavpipe.weights import Model
 
@@ -50,6 +51,7 @@ class Record:
             "model": model | {"fruit_px": found.measured_px} if found.measured_px else model,
             "first_photo": {"name": first.name, "digest": first.digest},
             **({"videos": [asdict(video) for video in flight.videos]} if flight.videos else {}),
+            **({"orthomosaic": first.name} if isinstance(first, Orthomosaic) else {}),
             "taken": [times[0], times[-1]] if times else None,
             "photos": {
                 "searched": len(found.boxes),

@@ -110,3 +110,17 @@ def test_both_languages_have_every_word_with_the_same_blanks():
 def test_estimates_have_three_digits():
     assert [rough(value) for value in (123_456, 12.345, 0, float("nan"))] == ["123,000", "12.3", "0", "—"]
     assert span(12, 9.4, 15.2, whole=True) == "9–15"
+
+
+def test_a_video_has_keyframes_and_a_mosaic_is_no_photo(report, counted):
+    assert "Photos 3" in text(report(counted), "flight")
+    assert "Keyframes of the video 3" in text(report(counted, {"videos": [{"name": "a.MP4"}]}), "flight")
+    path = report(replace(counted, trees=counted.trees.assign(photos=1)), {"orthomosaic": "a.JPG"})
+    assert "Orthomosaic a.JPG" in text(path, "flight")
+    assert "Photos" not in text(path, "flight") + text(path, "map")
+
+
+def test_crowns_that_were_not_searched_are_not_said_to_be_out_of_view(report, counted):
+    assert "Crown in view" in text(report(counted), "trees")
+    path = report(replace(counted, trees=counted.trees.assign(fruit_count=None, coverage=0.0)))
+    assert "Crown in view" not in text(path, "trees") + text(path, "map")

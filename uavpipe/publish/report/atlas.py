@@ -45,8 +45,9 @@ FINE_TREES = 2000  # so few can have outlines five times as exact
 
 
 def card_columns(trees: pd.DataFrame) -> list[str]:
-    """Those that say something of some tree."""
-    return [name for name in CARD if name == "fruit_count" or (name in trees and trees[name].notna().any())]
+    """Those that say something of some tree. A coverage of 0 throughout is of pictures too coarse to be searched."""
+    known = [name for name in CARD if name == "fruit_count" or (name in trees and trees[name].notna().any())]
+    return [name for name in known if name != "coverage" or trees.coverage.gt(0).any()]
 
 
 def atlas(

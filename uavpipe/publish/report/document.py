@@ -3,7 +3,7 @@
 import hashlib
 from base64 import b64encode
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -47,10 +47,13 @@ def write_report(
     trees, blocks = schema.attributes("trees", layers.trees), schema.attributes("blocks", layers.blocks)
     summary = Summary.model_validate(record["calibration"]) if record.get("calibration") else None
     fruit = layers.fruit.reindex(columns=["tree_id", "class", "diameter_mm"])
+    source = "video" if record.get("videos") else "mosaic" if record.get("orthomosaic") else "photos"
     ways = colourings(trees)
     data = atlas(layers, trees, blocks, ways, backdrop)
     page = _template().generate(
         language=language,
+        source=source,
+        say=partial(words.say_about, source),
         summary=summary,
         estimation=Estimation.model_validate(record["estimation"]) if record.get("estimation") else None,
         answer=figures.answer(trees, blocks, summary),
@@ -61,7 +64,7 @@ def write_report(
         sizes=charts.size_chart(fruit.diameter_mm),
         classes=fruit["class"].value_counts(),
         colourings=ways,
-        card_columns=card_columns(trees),
+        card_columns=[name for name in card_columns(trees) if (name, source) != ("photos", "mosaic")],
         data=data,
         picture_batches=picture_batches(layers, data["ids"], portraits),
         **_about_flight(layers, record),

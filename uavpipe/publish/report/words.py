@@ -26,6 +26,11 @@ def say(key: str, **values: object) -> Markup:
     return both(**{language: escape(text).format(**values) for language, text in vocabulary()[key].items()})
 
 
+def say_about(source: str, key: str, /, **values: object) -> Markup:
+    """As `say`, but in the words for a `video` or a `mosaic`, where the key has them."""
+    return say(own if (own := f"{key}_of_{source}") in vocabulary() else key, **values)
+
+
 def term(column: str, value: str) -> Markup:
     """One of a column's fixed values, such as a zone. One that has no translation stands as it is."""
     return say(f"{column}.{value}") if f"{column}.{value}" in vocabulary() else escape(value)

@@ -1,4 +1,5 @@
 # Every word of the report, in both languages. {name} is filled in.
+# KEY_of_video and KEY_of_mosaic stand for KEY where that is what was counted.
 
 title: {en: Orchard report, zh: 果园测产报告}
 title_counts: {en: Fruit count report, zh: 果园计数报告}
@@ -17,6 +18,8 @@ fruit_count: {en: Fruit seen, zh: 可见果数}
 fruit_visible: {en: Fruit in view, zh: 可见果数（含推算）}
 fruit_visible_all: {en: Fruit that photos of all the trees would show, zh: 全园可见果数（推算）}
 seen_in_photos: {en: "{n} seen in the photos", zh: "照片中可见 {n} 个"}
+seen_in_photos_of_video: {en: "{n} seen in the video", zh: "视频中可见 {n} 个"}
+seen_in_photos_of_mosaic: {en: "{n} seen in the orthomosaic", zh: "正射影像中可见 {n} 个"}
 per_tree: {en: "{n} a tree, on average", zh: "平均每株 {n} 个"}
 trees_counted: {en: Trees counted, zh: 已计数株数}
 trees_estimated: {en: "{n} more estimated, not photographed", zh: "另有 {n} 株未拍摄，为推算值"}
@@ -41,10 +44,14 @@ no_counts:
   en: No tree has a count. That does not mean that they have no fruit.
   zh: 所有树都没有计数，但这不表示树上没有果。
 no_trees: {en: "No trees were mapped, so there are only counts for each photo.", zh: 未能定位果树，因此只有每张照片的计数。}
+no_trees_of_video: {en: "No trees were mapped, so there are only counts for each keyframe.", zh: 未能定位果树，因此只有每个关键帧的计数。}
+no_trees_of_mosaic: {en: "No trees were mapped, so there is no count for each tree.", zh: 未能定位果树，因此没有单株计数。}
 no_map: {en: "There is no map, so there is one total and no count for each tree.", zh: 无法成图，因此只有总数，没有单株计数。}
 treeless: {en: "In video that is not on the map, each fruit once", zh: 来自未能定位的视频，每个果只计一次}
 sightings: {en: Sightings of fruit, zh: 果实检出次数}
 sightings_repeat: {en: A fruit in several photos is counted in each, zh: 同一个果出现在多张照片中会重复计入}
+sightings_repeat_of_video: {en: A fruit in several keyframes is counted in each, zh: 同一个果出现在多个关键帧中会重复计入}
+sightings_repeat_of_mosaic: {en: In the whole orthomosaic, zh: 整幅正射影像}
 some_flaws: {en: The flight had faults that may affect these figures., zh: 本次飞行存在一些问题，可能影响上述数字。}
 see_flight: {en: See why and what to do, zh: 查看原因和对策}
 model_unchecked:
@@ -99,6 +106,8 @@ card_hint:
   en: Click a tree, or find it by its id, to see its figures and its photo with the counted fruit marked.
   zh: 点击一株树或输入树号，即可查看它的数据，以及标出已计数果实的照片。
 in_photo: {en: "{n} of the tree's {all} counted fruit are in this photo.", zh: "这株树共计数 {all} 个果，其中 {n} 个在这张照片中。"}
+in_photo_of_video: {en: "{n} of the tree's {all} counted fruit are in this frame.", zh: "这株树共计数 {all} 个果，其中 {n} 个在这一帧中。"}
+in_photo_of_mosaic: {en: "{n} of the tree's {all} counted fruit are in this picture.", zh: "这株树共计数 {all} 个果，其中 {n} 个在这幅图中。"}
 no_picture: {en: There is no photo of this tree in the report., zh: 报告中没有这株树的照片。}
 marks: {en: Show marks, zh: 显示标记}
 enlarge: {en: Enlarge, zh: 放大照片}
@@ -112,6 +121,7 @@ method: {en: Counted, zh: 计数方法}
 estimate: {en: Totals are, zh: 估产依据}
 coverage: {en: Crown in view, zh: 树冠覆盖率}
 photos: {en: Photos, zh: 照片数}
+photos_of_video: {en: Keyframes, zh: 关键帧数}
 crown_area_m2: {en: "Crown, m²", zh: 树冠面积（m²）}
 height_m: {en: "Height, m", zh: 树高（m）}
 mean_diameter_mm: {en: "Mean fruit size, mm", zh: 平均果径（mm）}
@@ -149,7 +159,11 @@ fruit_per_m2: {en: Fruit seen a m², zh: 每平方米可见果数}
 visible_per_m2: {en: Fruit in view a m², zh: 每平方米可见果数（含推算）}
 more_rows: {en: "And {n} more, in {file}.", zh: "另有 {n} 条，见 {file}。"}
 photo_counts: {en: Counts for each photo, zh: 每张照片的计数}
+photo_counts_of_video: {en: Counts for each keyframe, zh: 每个关键帧的计数}
+photo_counts_of_mosaic: {en: The count, zh: 计数}
 photo: {en: Photo, zh: 照片}
+photo_of_video: {en: Keyframe, zh: 关键帧}
+photo_of_mosaic: {en: Orthomosaic, zh: 正射影像}
 not_searched: {en: not searched, zh: 未识别}
 
 # Sizes
@@ -228,16 +242,21 @@ moved_m: {en: "Moved, m", zh: 平移（m）}
 # The flight
 quality: {en: The flight, zh: 飞行质量}
 photos_all: {en: Photos, zh: 照片总数}
+photos_all_of_video: {en: Keyframes of the video, zh: 视频关键帧数}
 photos_mapped: {en: On the map, zh: 已定位}
 photos_skipped: {en: Skipped, zh: 已跳过}
 no_flaws: {en: The checks found nothing wrong with this flight., zh: 各项检查均未发现问题。}
 remedy: {en: "What to do:", zh: 建议：}
 and_more: {en: "and {n} more", zh: "及另外 {n} 张"}
 skipped: {en: Skipped photos, zh: 跳过的照片}
+skipped_of_video: {en: Skipped parts of the video, zh: 跳过的视频片段}
+skipped_of_mosaic: {en: Skipped parts of the orthomosaic, zh: 正射影像中跳过的部分}
 skipped_remedy:
   en: Copy them from the card again and run again, or fly that part anew.
   zh: 请从存储卡重新拷贝后再运行一次，或补飞这一部分。
 remarks: {en: Photos used only in part, zh: 未能充分利用的照片（原因为英文）}
+remarks_of_video: {en: Keyframes used only in part, zh: 未能充分利用的关键帧（原因为英文）}
+remarks_of_mosaic: {en: Skipped parts of the orthomosaic, zh: 正射影像中跳过的部分（原因为英文）}
 notes: {en: Notes from the run, zh: 运行记录（英文）}
 made_by: {en: "Made by uavpipe {version}", zh: "由 uavpipe {version} 生成"}
 model: {en: "Detector: {name}", zh: "识别模型：{name}"}
