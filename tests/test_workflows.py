@@ -41,6 +41,7 @@ def home(tmp_path_factory):
     home = tmp_path_factory.mktemp("li's home")
     flight = home / "flights/north block"
     uavpipe.simulate_flight(flight, rows=1, trees_per_row=2, width_px=400)
+    (flight / "harvest.csv").unlink()  # of too few trees
     (flight / "config.yaml").write_text("detections: truth/labels\n")
     return home
 

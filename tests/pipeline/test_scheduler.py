@@ -1,6 +1,7 @@
 """`--scheduler`, against `dask scheduler` and `dask worker` processes on loopback."""
 
 import json
+import logging
 import os
 import shutil
 import socket
@@ -225,7 +226,8 @@ def test_another_release_is_refused_even_if_it_joins_late(site, tmp_path):
             cluster.roster(fresh=True)
 
 
-def test_a_scheduler_that_goes_is_an_error_and_not_a_skipped_photo(site, monkeypatch):
+def test_a_scheduler_that_goes_is_an_error_and_not_a_skipped_photo(site, monkeypatch, caplog):
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
     monkeypatch.setattr(cluster_module, "CONNECT_S", 2)
     site.add("plain")
     site.await_workers()
@@ -233,6 +235,7 @@ def test_a_scheduler_that_goes_is_an_error_and_not_a_skipped_photo(site, monkeyp
         for _, result in dispatch(cluster, time.sleep, [0.1] * 100):
             assert result is None
             site.scheduler.kill()
+    assert not [record for record in caplog.records if record.name == "distributed.client"]
 
 
 def test_a_dead_scheduler_is_bad_input(rendered, tmp_path, monkeypatch):

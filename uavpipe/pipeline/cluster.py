@@ -79,9 +79,10 @@ class Cluster:
             if not self._settings.scheduler:
                 self._stack.enter_context(process_prepared())
             self._stack.enter_context(dask.config.set(LARGE_TASKS))
-            logger = logging.getLogger("distributed")  # silence_logs does not reach the handlers of a user's script
-            self._stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(QUIET)
+            # silence_logs does not reach the handlers of a user's script, and the client has a level of its own.
+            for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+                self._stack.callback(logger.setLevel, logger.level)
+                logger.setLevel(QUIET)
             threading.Thread(target=self._keep, name="uavpipe-cluster", daemon=True).start()
 
     def start_ahead(self, flight: Path, cache: Cache, model: Model | None) -> None:

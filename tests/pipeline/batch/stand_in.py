@@ -27,6 +27,8 @@ def count(flight, settings):
     match act:
         case "bad":
             raise InputError(f"{flight}/a.JPG: no good; mend it")
+        case "table" if settings.harvest:
+            raise InputError(f"{settings.harvest.name} has too few trees")
         case "bug":
             raise ZeroDivisionError("oops")
         case "die":

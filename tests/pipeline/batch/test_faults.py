@@ -61,6 +61,25 @@ def test_faults_of_the_machine_use_up_no_try(farm, monkeypatch):
     assert farm.counted == ["a", "b", "a", "b"]
 
 
+def test_a_changed_flight_that_a_stopped_batch_did_not_reach_is_not_shown_as_up_to_date(farm):
+    farm.add("b"), farm.add("c")
+    farm.batch()
+    farm.add("a", "cluster"), farm.add("b", **{"b.JPG": "another"})
+    with pytest.raises(uavpipe.InputError):
+        farm.batch(scheduler="tcp://127.0.0.1:1")  # the stand-in does not connect
+    assert farm.statuses == {"a": "waiting", "b": "waiting", "c": "done"}
+
+
+def test_a_useless_harvest_table_costs_neither_the_counts_nor_earlier_totals(farm):
+    farm.add("a", "table", **{"harvest.csv": "1"})
+    assert "without its harvest table: harvest.csv has too few" in farm.batch().skipped[0].reason
+    assert (farm.table["a"]["status"], farm.table["a"]["fruit_count"]) == ("done", "10")
+    (farm.out / "a/run.json").write_text('{"calibration": {"yield_kg": {"value": 5}}}')
+    farm.add("a", **{"harvest.csv": "spoilt"})
+    farm.batch()
+    assert (farm.table["a"]["status"], farm.table["a"]["yield_kg"]) == ("failed", "5")
+
+
 def test_whose_fault_an_error_is(tmp_path):
     def caused(message, cause):
         error = uavpipe.InputError(message)

@@ -34,6 +34,7 @@ class Answer(BaseModel):
     text: str = ""  # the headline, or the reason
     notes: list[str] = []
     skipped: int = 0
+    unused: str = ""  # why it was counted without its harvest table
 
 
 class Counter:

@@ -43,6 +43,13 @@ class Order:
     exact: str  # changes too with permissions, with a file rewritten under its old time, and with the release
     touched_s: float
 
+    @property
+    def carried_harvest(self) -> Path | None:
+        """The harvest table, if it is one that lies with the flight under a plain name."""
+        table = self.settings.harvest if self.settings else None
+        is_plain = table and table.name.lower().endswith(tuple(PLAIN_NAMES["harvest"]))
+        return table if table and is_plain and table.parent == self.contents.root else None
+
 
 def read_order(entry: Entry, batch: BatchSettings) -> Order:
     contents, settings, refusal = Contents(entry.source, [], [], 0.0), None, None

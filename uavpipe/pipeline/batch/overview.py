@@ -1,6 +1,7 @@
 """Keeping the index true to the states and the result folders, whichever batch changed them."""
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import astuple
 from importlib import metadata
@@ -21,8 +22,11 @@ LOCK_S = 60  # another batch holds it only while it writes the two files
 RESERVE_BYTES = 256 * 1024  # held for the index, so that it can tell of a full disk: enough for 200 flights
 
 
-def list_rows(store: Store, inbox: Inbox, stop: Exception | None) -> list[Row]:
-    """Every flight of the inbox, and every result in the folder, whose flight may have been cleared away."""
+def list_rows(store: Store, inbox: Inbox, stop: Exception | None, due: Collection[str]) -> list[Row]:
+    """Every flight of the inbox, and every result in the folder, whose flight may have been cleared away.
+
+    The result of a flight that is `due` is out of date, whatever its state says.
+    """
     unreached = f"the batch stopped before its turn: {stop}" if stop else "its turn has not come"
     states = {entry.name: State(name=entry.name, source="", reason=unreached) for entry in inbox.flights}
     present = set(states)
@@ -35,16 +39,20 @@ def list_rows(store: Store, inbox: Inbox, stop: Exception | None) -> list[Row]:
             rows += [Row(name, "archived", figures=figures)] if figures else []
         elif store.marker(name).exists():
             rows.append(Row(name, "counting", figures=figures, source=state.source))
+        elif name in due and state.status == "done" and stop:
+            rows.append(Row(name, "waiting", unreached, figures, state.source))
         else:
             rows.append(Row(name, state.status, _reason(state), figures, state.source))
     return sorted(rows, key=lambda row: (row.name.casefold(), row.name))
 
 
-def update_index(store: Store, inbox: Inbox, settings: BatchSettings, stop: Exception | None) -> None:
+def update_index(
+    store: Store, inbox: Inbox, settings: BatchSettings, stop: Exception | None, due: Collection[str]
+) -> None:
     """Files that are up to date are left alone, which spares a batch with nothing to do the loading of pandas."""
     written, reserve, table = store.folder / "index.written", store.folder / "index.reserve", store.out / TABLE
     with FileLock(store.folder / "index.lock", timeout=LOCK_S):
-        rows, alarm = list_rows(store, inbox, stop), in_words(stop) if stop else ""
+        rows, alarm = list_rows(store, inbox, stop, due), in_words(stop) if stop else ""
         facts = [[astuple(row) for row in rows], alarm, settings.language, metadata.version("uavpipe")]
         with suppress(FileNotFoundError):
             if written.read_bytes().split() == _stamp(facts, store.out):

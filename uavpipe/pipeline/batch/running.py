@@ -67,7 +67,7 @@ def batch(inbox: str | Path, *, config: str | Path | None = None, **options: Any
         with suppress(InputError):  # Read again, since another batch may have seen flights that came later.
             now = read_inbox(folder, store.out, store.all())
         try:
-            update_index(store, now, settings, stop)
+            update_index(store, now, settings, stop, turns.due)
         except OSError as error:  # such as the table open in Excel, which is no reason to stop counting
             notes[PAGE] = f"it could not be brought up to date ({error}); close it, or free some space"
 
@@ -85,7 +85,7 @@ def batch(inbox: str | Path, *, config: str | Path | None = None, **options: Any
         finally:
             if begun := os.path.lexists(store.folder):  # or else the very first batch is refused
                 changed()
-    rows = list_rows(store, found, stop) if begun else []
+    rows = list_rows(store, found, stop, turns.due) if begun else []
     outcome = _outcome(turns, rows, {entry.name for entry in found.flights} | {*found.strays}, notes)
     if settings.on_done and (turns.answers or stop):
         outcome.skipped.extend(run_on_done(settings.on_done, _facts(outcome, stop), log))
@@ -116,6 +116,7 @@ def _take_turns(turns: Turns, flights: list[Entry], check_inbox: Callable[[], No
     begun = {name for name, state in turns.store.all().items() if state.begun}
     due = sorted(filter(turns.is_due, flights), key=lambda entry: entry.name in begun)
     turns.log.tell("started", f"{counted(len(flights), 'flight')} in the inbox, {len(due):,} to look at")
+    turns.due.update(entry.name for entry in due)
     ready_at = dict.fromkeys(due, 0.0)
     looks, places = Tally[Entry](), {entry: os.path.realpath(entry.out) for entry in due}
     while ready_at:
@@ -124,6 +125,7 @@ def _take_turns(turns: Turns, flights: list[Entry], check_inbox: Callable[[], No
         entry = min(ready_at, key=lambda entry: (turns.earlier.get(entry) in coming, max(ready_at[entry], now)))
         time.sleep(max(ready_at.pop(entry) - now, 0.0))
         left_s, looks[entry] = turns.take(entry), looks[entry] + 1
+        turns.due.discard(entry.name)
         check_inbox()  # if its share has gone, the other flights would seem empty
         if left_s is not None and looks[entry] < LOOKS:
             ready_at[entry] = time.monotonic() + left_s
@@ -144,7 +146,7 @@ def _outcome(turns: Turns, rows: list[Row], ours: set[str], notes: dict[str, str
         elsewhere = row.status == "counting" or (row.name in turns.busy and row.status == "waiting")
         word = "counted now" if row.name in done else "with another batch" if elsewhere else words[row.status]
         tally[word] += 1
-        if word in ("failed", "waiting"):
+        if word in ("failed", "waiting") or (row.name in done and done[row.name].unused):
             skipped.append(Skipped(row.name, row.reason))
         elif row.name in done and (photos := done[row.name].skipped):
             skipped.append(Skipped(row.name, f"counted without {counted(photos, 'photo')}; its report says why"))

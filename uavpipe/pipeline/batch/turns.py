@@ -16,6 +16,7 @@ from uavpipe.pipeline.batch.options import Order, read_order
 from uavpipe.pipeline.batch.state import State, Store
 from uavpipe.pipeline.batch.succession import is_anothers, set_result_aside
 from uavpipe.publish.index import GEOPACKAGE, REPORT, read_figures
+from uavpipe.publish.record import read_record
 from uavpipe.settings.batch import BatchSettings
 
 TRIES = 3  # for a flight that crashes: memory may have been short for another reason, and each try adds to the cache
@@ -33,6 +34,7 @@ class Turns:
     changed: Callable[[], None]  # is called before and after each count
     answers: dict[str, Answer] = field(default_factory=dict)  # of the flights that this batch has tried
     busy: set[str] = field(default_factory=set)  # those that another batch has
+    due: set[str] = field(default_factory=set)  # those whose turn has not come, or not ended
     earlier: dict[Entry, str] = field(default_factory=dict)  # the result that each takes its ids from, if any
     _seen: dict[str, tuple[str, float]] = field(default_factory=dict)  # how each flight looked, and since when
 
@@ -106,7 +108,7 @@ class Turns:
             marker.touch()
             self.log.tell("counting", str(entry.source), entry.name)
             self.changed()
-            answer = self.counter.count(entry.source, order.settings)
+            answer = self._ask(entry, order)
         except BaseException:
             marker.unlink(missing_ok=True)
             self.changed()  # first, since a stopped command has little time
@@ -121,6 +123,7 @@ class Turns:
         if not answer.fault:
             figures = read_figures(entry.out)
             reason = "" if figures and figures.trees_counted else f"{answer.text} Its report says more."
+            reason = f"{reason} {answer.unused}".strip()
             done = state.but(status="done", reason=reason, tries_left=0, begun=False, skipped=answer.skipped)
             self._keep(done, answer)
         elif answer.fault == "input":
@@ -130,6 +133,17 @@ class Turns:
         else:
             self._keep(state.but(reason=answer.text))
         return None
+
+    def _ask(self, entry: Entry, order: Order) -> Answer:
+        """A harvest table that is of no use, such as one still being filled in, is not to cost the first counts."""
+        assert order.settings
+        answer, table = self.counter.count(entry.source, order.settings), order.carried_harvest
+        is_its_fault = answer.fault == "input" and table and table.name in answer.text
+        if not is_its_fault or read_record(entry.out).get("calibration"):
+            return answer
+        plain = self.counter.count(entry.source, order.settings.model_copy(update={"harvest": None}))
+        unused = f"It was counted without its harvest table: {answer.text}"
+        return plain.model_copy(update={"unused": unused, "notes": [unused, *plain.notes]})
 
     def _set_aside(self, entry: Entry, state: State) -> bool:
         try:
