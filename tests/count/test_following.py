@@ -117,6 +117,13 @@ def test_a_camera_that_swings_with_a_lens_wider_than_assumed():
     assert_close(*film(rng, hedge(rng, 50, 6), cameras, hidden=0.2, focal_px=1100), 0.05)
 
 
+def test_ragged_boxes_that_leave_the_frame_and_return_from_one_new_side_after_another():
+    rng, time = np.random.default_rng(2), np.linspace(0, 1, 170)
+    cameras = passing(2 * time - 1)[0], 0.75 * np.sin(16 * time)
+    sightings, _ = film(rng, hedge(rng, 50, 6), cameras, jitter=0.1)
+    assert follow(sightings).max() == pytest.approx(50, rel=0.2)  # 110 if each return is judged by itself
+
+
 def test_a_camera_that_circles_a_tree():
     rng = np.random.default_rng(4)
     assert_close(*film(rng, hedge(rng, 60, 1.5), orbiting(np.linspace(0, 2, 100), 1.8), hidden=0.3), 0.05)

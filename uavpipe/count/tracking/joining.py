@@ -1,5 +1,6 @@
 """Tracklets joined into fruit: one that begins where an earlier one hangs in space is that fruit again.
 
+Each tracklet is tried while it is young, and the fruit that this leaves are tried again once all has been seen.
 Lengths are in fruit diameters, and odds and costs are natural logs.
 """
 
@@ -10,6 +11,7 @@ from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.spatial import KDTree
 
 from uavpipe.count.tracking.linking import squared, surprise
@@ -30,6 +32,7 @@ NEW_DENSITY = 0.0015  # fruit not yet seen, in a cubic diameter
 # this ragged (see Scene.misfit), a view turned this far, and tracklets so long that each could be a fruit by itself.
 RETURN_COST, RAGGED, NEW_SIDE_DEG = 10.0, 0.2, 8.0
 HIDDEN_ODDS = 2.0  # for ragged boxes: where the camera has kept looking, few fruit are still new
+SURE_RETURNS = 2  # a place that holds a fruit each time the camera has come back to it holds the same one
 CELL = 60.0  # of the grid that files fruit long unseen: more than the error in a new fruit's range
 LEAST_FILED = 3  # boxes; false ones would otherwise pile up in front of a camera that hovers
 
@@ -42,16 +45,18 @@ def join(sightings: Sightings, tracklets: Ints, view: View) -> Ints:
         joiner.file_moment()
         joiner.try_joining(TRIALS)
     joiner.try_joining(dict.fromkeys(reversed(range(max(TRIALS))), min(TRIALS.values())))
-    return joiner.scene.fruit_of
+    return joiner.join_in_hindsight()
 
 
 class _Joiner:
     def __init__(self, frame: Ints, tracklets: Ints, view: View) -> None:
         self.boxes = np.bincount(tracklets)
         self.scene, self.view, self.typical = Scene(len(self.boxes)), view, typical_length(self.boxes)
-        self.frames = np.split(frame[np.lexsort((frame, tracklets))], self.boxes.cumsum()[:-1])
+        self.frame, self.tracklets, self.frames = frame, tracklets, _frames_of(frame, tracklets)
         self.members: dict[int, list[int]] = {}
         self.first, self.last, self.now = np.full(len(self.boxes), -1), np.zeros(len(self.boxes), np.int64), -1
+        self.ended = self.last.copy()  # of each tracklet, as `last` is of each fruit
+        self.ragged: list[float] = []  # from 0 to 1, at each moment
         self.cameras = np.zeros((len(np.unique(frame)), 4, 3))  # axes and centre, at each moment
         self.cells: dict[tuple[int, ...], set[int]] = defaultdict(set)
 
@@ -59,12 +64,11 @@ class _Joiner:
         scene, self.now = self.scene, self.now + 1
         tracklet, window = scene.moments[-1].tracklet, slice(self.now + 1 - len(scene.moments), self.now + 1)
         self.first[tracklet[self.first[tracklet] < 0]] = self.now
-        self.last[scene.fruit_of[tracklet]] = self.now
+        self.ended[tracklet] = self.last[scene.fruit_of[tracklet]] = self.now
+        self.ragged.append(min(scene.misfit / RAGGED, 1))
         self.cameras[window, :3], self.cameras[window, 3] = scene.axes, scene.centre
         oldest = scene.fruit_of[scene.moments[0].tracklet]
-        leaving = oldest[(self.last[oldest] == self.now + 1 - WINDOW) & (self.boxes[oldest] >= LEAST_FILED)]
-        for fruit, cell in zip(leaving.tolist(), self._cells(leaving), strict=True):
-            self.cells[cell].add(fruit)
+        self._file(oldest[(self.last[oldest] == self.now + 1 - WINDOW) & (self.boxes[oldest] >= LEAST_FILED)])
 
     def try_joining(self, trials: dict[int, float]) -> None:
         scene = self.scene
@@ -72,12 +76,33 @@ class _Joiner:
             if age >= len(scene.moments):
                 continue
             older, younger = self._pairs(age)
-            odds, place = self._weigh(older, younger, self.now - age)
+            odds, place = self._weigh(older, younger, self.now - age - self.last[older])
             odds -= self._return_cost(older, younger, place, self.now - age)
             for pair in np.argsort(-odds)[: (odds > least_odds).sum()]:
                 old, new = int(older[pair]), int(younger[pair])
-                if scene.fruit_of[old] == old and scene.fruit_of[new] == new and not self._meet(old, new):
+                unjoined = scene.fruit_of[old] == old and scene.fruit_of[new] == new
+                if unjoined and not _meet(self.frames[old], self.frames[new]):
                     self._merge(old, new, place[pair])
+
+    def join_in_hindsight(self) -> Ints:
+        """`fruit_of`, once each fruit has met earlier and later ones alike, with their places as last known."""
+        fruit_of, ragged = self.scene.fruit_of, float(np.median(self.ragged))
+        older, younger = self._all_pairs()
+        odds, place = self._weigh(older, younger, self.first[younger] - self.last[older])
+        # The briefer a track, the likelier that it is a glimpse of another fruit, unless the film's end cut it short.
+        briefer = np.where(self.boxes[older] < self.boxes[younger], older, younger)
+        brevity = typical_length(self.boxes[np.unique(fruit_of)]) / self.boxes[briefer]
+        odds += ragged * np.log(brevity.clip(1)) * (self.last[briefer] < self.now)
+        likely = np.argsort(-odds)[: (odds > 0).sum()]
+        pairs = np.column_stack([older, younger])[likely]
+        left = self._left(place[likely], self.last[pairs[:, 0]], self.first[pairs[:, 1]])
+        sure = self._unite(fruit_of, pairs[~left])
+        bold = self._unite(sure, pairs[left])
+        return np.where(self._returns(bold)[bold] >= SURE_RETURNS, bold, sure)
+
+    def _file(self, fruit: Ints) -> None:
+        for one, cell in zip(fruit.tolist(), self._cells(fruit), strict=True):
+            self.cells[cell].add(one)
 
     def _cells(self, fruit: Ints) -> list[tuple[int, ...]]:
         return list(map(tuple, (self.scene.place[fruit] // CELL).astype(int).tolist()))
@@ -89,20 +114,39 @@ class _Joiner:
         young = young[(self.first[young] == born) & (scene.fruit_of[young] == young)]
         if not len(young):
             return young, young
-        around = {near for cell in set(self._cells(young)) for near in product(*((i - 1, i, i + 1) for i in cell))}
-        filed = np.array([fruit for cell in around for fruit in self.cells.get(cell, ())], np.int64)
-        others = np.unique(scene.fruit_of[np.concatenate([filed, *(moment.tracklet for moment in scene.moments)])])
-        others = others[self.first[others] <= born]
-        xy = scene.project(scene.place[others], scene.axes[-1 - age], scene.centre[-1 - age])
-        nearest = min(CANDIDATES, len(others))
-        older = others[KDTree(xy).query(xy[np.searchsorted(others, young)], nearest)[1].ravel()]
-        younger = young.repeat(nearest)
+        recent = (moment.tracklet for moment in scene.moments)
+        others = np.unique(scene.fruit_of[np.concatenate([self._filed_around(young), *recent])])
+        older, younger = self._nearest(others[self.first[others] <= born], young, born)
         return older[older < younger], younger[older < younger]
 
-    def _weigh(self, older: Ints, younger: Ints, born: int) -> tuple[Floats, Floats]:
-        """The odds that each pair is one fruit, and where that would hang."""
+    def _all_pairs(self) -> tuple[Ints, Ints]:
+        """Older and younger fruit, either of which began near the other in the picture."""
+        fruit = np.unique(self.scene.fruit_of)
+        fruit, pairs = fruit[self.boxes[fruit] >= LEAST_FILED], [np.empty((2, 0), np.int64)]
+        self.cells.clear()
+        self._file(fruit)
+        for born, start, count in zip(
+            *np.unique(self.first[fruit], return_index=True, return_counts=True), strict=True
+        ):
+            young = fruit[start : start + count]
+            pairs.append(np.sort(self._nearest(np.sort(self._filed_around(young)), young, born), axis=0))
+        older, younger = np.unique(np.hstack(pairs), axis=1)
+        return older[older < younger], younger[older < younger]
+
+    def _filed_around(self, fruit: Ints) -> Ints:
+        around = {near for cell in set(self._cells(fruit)) for near in product(*((i - 1, i, i + 1) for i in cell))}
+        return np.array([filed for cell in around for filed in self.cells.get(cell, ())], np.int64)
+
+    def _nearest(self, others: Ints, young: Ints, moment: int) -> tuple[Ints, Ints]:
+        """Pairs of the sorted `others` with the `young` among them, by where they are in that moment's picture."""
+        xy = self.scene.project(self.scene.place[others], self.cameras[moment, :3], self.cameras[moment, 3])
+        nearest = min(CANDIDATES, len(others))
+        return others[KDTree(xy).query(xy[np.searchsorted(others, young)], nearest)[1].ravel()], young.repeat(nearest)
+
+    def _weigh(self, older: Ints, younger: Ints, unseen: Ints) -> tuple[Floats, Floats]:
+        """The odds that each pair, `unseen` moments apart, is one fruit, and where that would hang."""
         scene = self.scene
-        slack = SWAY**2 + (DRIFT * (born - self.last[older])).clip(0, MOST_DRIFT) ** 2
+        slack = SWAY**2 + (DRIFT * unseen).clip(0, MOST_DRIFT) ** 2
         old = np.linalg.inv(scene.information[older]) + slack[:, None, None] * np.eye(3)
         both = old + np.linalg.inv(scene.information[younger])
         off, weight = scene.place[younger] - scene.place[older], np.linalg.inv(both)
@@ -119,19 +163,39 @@ class _Joiner:
 
     def _return_cost(self, older: Ints, younger: Ints, place: Floats, born: int) -> Floats:
         """Against each pair if the older left the frame in between, and for it if not."""
-        between = self.cameras[np.linspace(np.minimum(self.last[older], born), born, 9).astype(int)]
-        xy = self.scene.project(place, between[..., :3, :], between[..., 3, :])
-        left: NDArray[np.bool_] = self.view.excludes(xy).any(axis=0)
-        gone, back = place - between[0, :, 3], place - between[-1, :, 3]
+        left = self._left(place, self.last[older], born)
+        gone, back = place - self.cameras[np.minimum(self.last[older], born), 3], place - self.cameras[born, 3]
         turn_deg = np.degrees(np.arctan2(np.linalg.norm(np.cross(gone, back), axis=1), np.vecdot(gone, back)))
         whole = np.minimum(self.boxes[older], self.boxes[younger]) / self.typical
         share = (turn_deg / NEW_SIDE_DEG).clip(0, 1) * whole.clip(0, 1)
-        return min(self.scene.misfit / RAGGED, 1) * np.where(left, RETURN_COST * share, -HIDDEN_ODDS)
+        return self.ragged[-1] * np.where(left, RETURN_COST * share, -HIDDEN_ODDS)
 
-    def _meet(self, old: int, new: int) -> bool:
-        """Whether both have a box in one frame."""
-        few, many = sorted((self.frames[old], self.frames[new]), key=len)
-        return bool((many.take(np.searchsorted(many, few), mode="clip") == few).any())
+    def _left(self, place: Floats, gone: Ints, back: Ints | int) -> NDArray[np.bool_]:
+        """Whether each place was beyond the frame between two moments."""
+        between = self.cameras[np.linspace(np.minimum(gone, back), back, 9).astype(int)]
+        xy = self.scene.project(place, between[..., :3, :], between[..., 3, :])
+        return np.asarray(self.view.excludes(xy).any(axis=0))
+
+    def _returns(self, fruit_of: Ints) -> Ints:
+        """How often each fruit has come back into the frame."""
+        order = np.argsort(fruit_of, kind="stable")
+        same = np.diff(fruit_of[order]) == 0
+        gone, back = order[:-1][same], order[1:][same]
+        left = self._left(self.scene.place[self.scene.fruit_of[back]], self.ended[gone], self.first[back])
+        return np.bincount(fruit_of[back[left]], minlength=len(fruit_of))
+
+    def _unite(self, fruit_of: Ints, pairs: Ints) -> Ints:
+        """`fruit_of` after joining each of N by 2 pairs in turn, but for those that would then share a frame."""
+        frames, united = _frames_of(self.frame, fruit_of[self.tracklets]), DisjointSet(fruit_of.tolist())
+        for pair in fruit_of[pairs].tolist():
+            own, theirs = (frames[united[fruit]] for fruit in pair)
+            if not _meet(own, theirs):
+                united.merge(*pair)
+                frames[united[pair[0]]] = np.union1d(own, theirs)
+        _, first, group = np.unique(
+            [united[fruit] for fruit in fruit_of.tolist()], return_index=True, return_inverse=True
+        )
+        return first[group]
 
     def _merge(self, old: int, new: int, place: Floats) -> None:
         members = self.members.pop(new, [new])
@@ -142,3 +206,14 @@ class _Joiner:
         self.frames[old] = frames[frames >= self.scene.moments[0].first_frame]
         self.boxes[old] += self.boxes[new]
         self.last[old] = max(self.last[old], self.last[new])
+
+
+def _frames_of(frame: Ints, track: Ints) -> list[Ints]:
+    """The sorted frames of each track, given the frame and the track of each box."""
+    return np.split(frame[np.lexsort((frame, track))], np.bincount(track).cumsum()[:-1])
+
+
+def _meet(own: Ints, theirs: Ints) -> bool:
+    """Whether two tracks, by their sorted frames, both have a box in one."""
+    few, many = sorted((own, theirs), key=len)
+    return bool((many.take(np.searchsorted(many, few), mode="clip") == few).any())

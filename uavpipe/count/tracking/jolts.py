@@ -44,7 +44,7 @@ def find_jolt(
 def _commonest(shifts: Floats, blur: float) -> Floats:
     """The middles of the densest few clumps."""
     votes = KDTree(shifts).query_ball_point(shifts, blur, return_length=True) - 1e-3 * np.hypot(*shifts.T)
-    found = []
+    found: list[Floats] = []
     while len(found) < SHIFTS_TRIED and (votes > 0).any():
         apart = np.hypot(*(shifts - shifts[np.argmax(votes)]).T)
         found.append(shifts[apart <= blur].mean(axis=0))

@@ -157,7 +157,7 @@ class _Linker:
         tracks.missed[own] = 0
 
 
-def squared(off: Floats, weight: Floats) -> Floats:
+def squared(off: Floats, weight: NDArray[np.floating]) -> Floats:
     """The squared Mahalanobis length of each row, given the inverse of its covariance."""
     return np.asarray(np.einsum("ni,nij,nj->n", off, weight, off))
 

@@ -134,7 +134,7 @@ class Scene:
         pull = self._prior_pull[fruit] - np.matvec(self._prior[fruit], self.place[fruit])
         pull = np.matvec(root, pull + marks.total(np.vecmat(off, slopes[:, :, :3]))).ravel()
         by_camera = np.zeros((len(fruit), 3, cameras, 6))
-        np.add.at(by_camera, (marks.own, slice(None), marks.camera), products[:, :, 3:9])
+        np.add.at(by_camera.swapaxes(1, 2), (marks.own, marks.camera), products[:, :, 3:9])
         coupling = (root @ np.dstack([by_camera.reshape(len(fruit), 3, -1), totals[:, :, 9]])).reshape(len(pull), -1)
 
         normal, push = self._smoothness(float(np.median(depth)))
