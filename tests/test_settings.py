@@ -41,6 +41,7 @@ def test_values_stay_as_typed(configured, tmp_path, name):
         ("score: 0.3\nscore: 0.6", "line 2.*given twice"),
         ("fruit-mm: 30\nfruit_mm: 40", "given twice"),
         ("fruit_m: 30", "did you mean fruit_mm"),
+        ("fruit_size: 30", "did you mean fruit_px or fruit_mm"),
         ("fruit_mm: 32,5", "fruit_mm cannot be '32,5'"),
         ("workers: yes", "workers cannot be 'yes'"),
         ("scale: nan", "scale cannot be"),

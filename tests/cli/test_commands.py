@@ -78,7 +78,7 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
         ("fly", "No such command"),
         ("--fast", "No such option"),
         ("run", "FLIGHT"),
-        ("run . more", "extra argument"),
+        ("run . more", "extra argument (more). See"),
         ("run . --worker 2", "--workers"),
         ("run . --workers", "requires an argument"),
         ("run . --workers two", "--workers cannot be 'two'"),
@@ -112,6 +112,12 @@ def test_a_result_is_not_taken_for_a_flight(words, tmp_path, monkeypatch):
     done = CliRunner().invoke(main, [*words.split(), "orchard"])
     assert done.exit_code == 2 and "orchard: that is a result of uavpipe" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["orchard"]
+
+
+def test_subtitles_alone_are_no_flight(tmp_path):
+    (tmp_path / "DJI_0001.SRT").touch()
+    done = CliRunner().invoke(main, ["check", str(tmp_path / "DJI_0001.SRT")])
+    assert done.exit_code == 2 and "give the MP4 or MOV file" in done.stderr
 
 
 def test_help_is_whole_and_names_what_a_flight_may_be():

@@ -139,6 +139,9 @@ def test_a_refused_harvest_changes_nothing(orchard, result, tmp_path):
     for attempt in (uavpipe.calibrate, lambda out, harvest: run(orchard, out, harvest=harvest)):
         with pytest.raises(InputError, match="too few trees"):
             attempt(result, tmp_path / "few.csv")
+    (tmp_path / "other.csv").write_text("tree_id,kg\n" + "".join(f"north-{n},2\n" for n in range(6)))
+    with pytest.raises(InputError, match=r"none of its trees \(north-0, .*but R01-T01, .* --trees"):
+        uavpipe.calibrate(result, tmp_path / "other.csv")
     with pytest.raises(InputError, match="not a result folder"):
         uavpipe.calibrate(tmp_path, orchard / "six.csv")
     assert files(result) == before

@@ -263,3 +263,12 @@ def test_a_sampled_farm_points_to_the_plan_and_pales_its_estimates_in_kml(tmp_pa
     fills = {f"#{style.get('id')}": style.findtext("{*}PolyStyle/{*}color") for style in root.iterfind(".//{*}Style")}
     solid = [fills[link.text].startswith("ff") for link in root.iterfind(".//{*}styleUrl")]
     assert solid == farm.layers.trees.fruit_count.notna().tolist()
+
+
+def test_a_harvest_that_a_table_replaces_is_not_said_to_be_used(tmp_path):
+    east = result(tmp_path / "east", layers_of(EAST))
+    rows = layers_of(EAST).trees[["tree_id"]].assign(kg=0.03 * EAST.fruit.to_numpy())
+    rows[:8].to_csv(path := tmp_path / "harvest.csv", index=False)
+    uavpipe.calibrate(east, path)
+    rows[2:9].to_csv(path, index=False)
+    assert "own harvests of 2 trees" in uavpipe.merge([east], out=tmp_path / "farm", harvest=path).summary

@@ -40,7 +40,9 @@ def _one_line(context: click.Context) -> Iterator[None]:
     except KeyboardInterrupt:  # `uavpipe.stopping` says so, and click would add two lines
         sys.exit(FAILED)
     except click.UsageError as error:
-        _fail(f"{error.format_message()} See `{(error.ctx or context).command_path} --help`.", BAD_INPUT)
+        cause = error.format_message()
+        stop = "" if cause.rstrip(")").endswith((".", "?")) else "."
+        _fail(f"{cause}{stop} See `{(error.ctx or context).command_path} --help`.", BAD_INPUT)
 
 
 def make_command(

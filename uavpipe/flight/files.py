@@ -141,6 +141,8 @@ def _is_result(listing: Listing) -> bool:
 def _why_empty(listing: Listing) -> str:
     if listing.closed:
         return f"the folder {listing.closed[0]} cannot be read; check its permissions"
+    if listing.subtitles:
+        return "there are subtitles, but no video; give the MP4 or MOV file, with its .SRT beside it"
     if listing.raws:
         return "there are only raw or HEIF photos, which are not read; export them as JPEG with their tags"
     return (

@@ -20,6 +20,7 @@ from uavpipe.publish.record import RECORD
 from uavpipe.publish.tables import write_csv
 from uavpipe.settings import settle
 from uavpipe.settings.dataset import DatasetSettings
+from uavpipe.settings.training import FEW_SHOT_PHOTOS
 from uavpipe.storage import DRAFTS, LOCK, claiming, drafting
 from uavpipe.storage.swap import READY, swap_in
 from uavpipe.train.curating.collection import collect
@@ -97,7 +98,8 @@ def _from_labels(
     examples, places = collection.examples, collection.places
     cut = f", from {counted(whole, 'whole photo')}" if (whole := len(set(places.photo))) < len(examples) else ""
     tiles = f"Tiles for other trainers are in {out / 'tiles'}. " if out and settings.slice else ""
-    step = "train {} --out DIR" if "train" in contents.photos else "evaluate {}"
+    few = " --few-shot" * (len(examples) <= FEW_SHOT_PHOTOS)
+    step = f"train {{}}{few} --out DIR" if "train" in contents.photos else "evaluate {}"
     return Curated(
         headline=(
             f"{counted(sum(len(example.labels) for example in examples), 'label')} "

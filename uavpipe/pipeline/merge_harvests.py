@@ -25,6 +25,7 @@ class Harvests:
     table: pd.DataFrame | None  # as from `read_harvest`
     by: str | None  # if all were calibrated by one column
     carried: list[list[Any]]  # id, fruit and kilograms of the rows from the inputs, for the record
+    taken: int  # trees whose harvest is that of an input, since no table has them
     unused: list[str]  # the results whose calibration was from elsewhere, and has no harvest of their trees
 
 
@@ -57,10 +58,11 @@ def gather_harvests(inputs: Sequence[Input], farm: Farm, given: pd.DataFrame | N
         tables.insert(0, _table([row for row in own_rows if row not in carried]))
         sources, saved = [calibration.source] if len(tables[0]) else sources, [calibration]
     table = pd.concat(tables, ignore_index=True).drop_duplicates("tree_id", ignore_index=True)
+    taken = len(table) - sum(len(each) for each in tables[:-1])
     names = list(dict.fromkeys(sources))
     table.attrs["source"] = ", ".join(names[:SOURCES_SHOWN]) + ", ..." * (len(names) > SOURCES_SHOWN)
     columns = {calibration.by for calibration in saved}
-    return Harvests(table if len(table) else None, columns.pop() if len(columns) == 1 else None, rows, unused)
+    return Harvests(table if len(table) else None, columns.pop() if len(columns) == 1 else None, rows, taken, unused)
 
 
 def _table(rows: list[list[Any]]) -> pd.DataFrame:

@@ -104,8 +104,8 @@ def _yields(
         )
     try:
         yields = worked_out(replace(given, harvest=harvests.table), settings.by or harvests.by)
-        carried = len({row[0] for row in harvests.carried})
-        notes += [f"Calibrated anew, with the results' own harvests of {counted(carried, 'tree')}."] * bool(carried)
+        if harvests.taken:
+            notes.append(f"Calibrated anew, with the results' own harvests of {counted(harvests.taken, 'tree')}.")
     except InputError as error:
         if given.harvest is not None or harvests.table is None:
             raise

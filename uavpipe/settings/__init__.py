@@ -172,7 +172,7 @@ def settle(kind: type[Options], config: str | Path | None, options: Mapping[str,
     if problem["type"] == "missing":
         raise InputError(f"{place} is needed; give it as a flag or in the config")
     if problem["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(name, kind.model_fields, n=1)
-        remedy = f"did you mean {close[0]}?" if close else f"the options are {', '.join(kind.model_fields)}"
+        close = difflib.get_close_matches(name, kind.model_fields, n=2)  # fruit_size may be in mm or px
+        remedy = f"did you mean {' or '.join(close)}?" if close else f"the options are {', '.join(kind.model_fields)}"
         raise InputError(f"{place} is not an option; {remedy}")
     raise InputError(f"{place} cannot be {problem['input']!r:.80}: {cause[0].lower()}{cause[1:]}")

@@ -26,6 +26,7 @@ FEW_SHOT = {
     "turns": "none",
 }
 FEW_SHOT_MINUTES = 8
+FEW_SHOT_PHOTOS = 60  # the most that --few-shot is meant for
 
 
 class TrainSettings(DesignSettings, ModelSettings):

@@ -149,7 +149,8 @@ def test_photos_of_one_tree_are_not_split_unasked(tmp_path):
     assert "cannot be split yet" in uavpipe.make_dataset(tmp_path / "in").summary
     with pytest.raises(InputError, match="--split-by photo"):
         uavpipe.make_dataset(tmp_path / "in", out=tmp_path / "out")
-    assert "flatter" in uavpipe.make_dataset(tmp_path / "in", out=tmp_path / "out", split_by="photo").summary
+    summary = uavpipe.make_dataset(tmp_path / "in", out=tmp_path / "out", split_by="photo").summary
+    assert "flatter" in summary and summary.endswith("data.yaml --few-shot --out DIR")
 
 
 def crop(photo, doubt=1.0, alarm=0.0, look=(1, 0), window=(0, 0, 160, 160)):

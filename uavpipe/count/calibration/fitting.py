@@ -21,6 +21,7 @@ from uavpipe.count.calibration.trees import MIN_TREES, Group, counted_trees, fin
 from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.flight.camera import Floats
+from uavpipe.wording import listed
 
 TERMS: dict[Target, tuple[TermName, ...]] = {
     "fruit": ("crown_area", "views"),
@@ -140,6 +141,11 @@ def _widened(model: Ratio, conversion: Ratio, share: float) -> Ratio:
 def _refusal(source: str, layers: Layers, trees: pd.DataFrame, amounts: pd.DataFrame, by: str | None) -> str:
     if trees.empty:
         return f"{source} cannot be used: no tree of this result has a count. Calibrate a result with counted trees"
+    if len(amounts) and not amounts.index.isin(layers.trees.tree_id).any():
+        return (
+            f"{source}: the result has none of its trees ({listed(amounts.index, 3)}), but {listed(trees.tree_id, 3)}; "
+            "use the ids of the result's trees.csv, or run again with the tree map that has yours as --trees"
+        )
     largest = sorted(groups_of(trees), key=lambda entry: -len(entry[1]))[:GROUPS_SHOWN]
     needs = [shortfall(group, by, rows, TARGETS) for group, rows in largest]
     return " ".join(
