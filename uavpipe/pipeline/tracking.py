@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from dask.system import cpu_count
+from threadpoolctl import threadpool_limits
 
 from uavpipe.boxes import Boxes
 from uavpipe.count.tracking.between import fill_between
@@ -77,7 +78,7 @@ def track(video: str | Path | None = None, *, config: str | Path | None = None, 
             assert recording and model
             with record.timing("detecting"), Cluster(settings) as cluster:
                 found = search(recording, model, settings, cluster, Cache(out / "cache"))
-        with record.timing("tracking"):
+        with record.timing("tracking"), threadpool_limits(1):  # on matrices this small, BLAS's threads only wait
             tracks, ids = _tracks(found, recording, settings)
         class_ids = tracks.boxes.class_id[np.unique(ids, return_index=True)[1]]
         counts = pd.DataFrame({"class": found.classes, "count": np.bincount(class_ids, minlength=len(found.classes))})
