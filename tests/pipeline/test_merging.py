@@ -272,3 +272,10 @@ def test_a_harvest_that_a_table_replaces_is_not_said_to_be_used(tmp_path):
     uavpipe.calibrate(east, path)
     rows[2:9].to_csv(path, index=False)
     assert "own harvests of 2 trees" in uavpipe.merge([east], out=tmp_path / "farm", harvest=path).summary
+
+
+def test_a_harvest_that_is_refused_says_which_trees_the_farm_has_renamed(tmp_path):
+    uavpipe.merge([result(tmp_path / "old", layers_of(EAST, offset_m=(500, 0)))], out=tmp_path / "farm")
+    layers_of(EAST).trees[["tree_id"]].assign(kg=2).to_csv(path := tmp_path / "harvest.csv", index=False)
+    with pytest.raises(uavpipe.InputError, match=r"none of its trees .* Different trees had one id, .*east-"):
+        uavpipe.merge([result(tmp_path / "east", layers_of(EAST), has_map=True)], out=tmp_path / "farm", harvest=path)

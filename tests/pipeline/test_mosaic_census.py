@@ -78,6 +78,7 @@ def test_a_coarse_mosaic_is_an_inventory(run, tmp_path):
     assert result.layers.trees.fruit_count.isna().all()
     page = (result.out / "report.html").read_text("utf-8")
     assert "too coarse to show fruit" in page and "<b>ortho.tif</b>" in page
+    assert "an inventory of crowns" in page and "Trees counted" not in page
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def headline(farm: Farm) -> str:
 
 
 def on_farm(farm: Farm) -> list[str]:
-    return [*_on_places(farm), *_on_ids(farm), *_on_dates(farm), *_on_bare_days(farm)]
+    return [*_on_places(farm), *on_ids(farm), *_on_dates(farm), *_on_bare_days(farm)]
 
 
 def _on_places(farm: Farm) -> Iterator[str]:
@@ -55,7 +55,7 @@ def _on_places(farm: Farm) -> Iterator[str]:
         yield f"No tree of the farm is from {some(empty)}."
 
 
-def _on_ids(farm: Farm) -> Iterator[str]:
+def on_ids(farm: Farm) -> Iterator[str]:
     names, offers = farm.names, farm.offers.dropna(subset="tree_id")
     if names.strays:
         yield (

@@ -107,6 +107,8 @@ def _yields(
         if harvests.taken:
             notes.append(f"Calibrated anew, with the results' own harvests of {counted(harvests.taken, 'tree')}.")
     except InputError as error:
+        if given.harvest is not None and (renamed := " ".join(merge_notes.on_ids(farm))):
+            raise InputError(f"{str(error).rstrip('.')}. {renamed}") from error  # which may be why its ids are unknown
         if given.harvest is not None or harvests.table is None:
             raise
         yields = worked_out(given, settings.by)

@@ -40,6 +40,9 @@ trees_mapped: {en: Trees mapped, zh: 已定位株数}
 inventory:
   en: This is an inventory of crowns, from too high to show fruit. For a yield, draw a sample for close-ups with {command}.
   zh: 这是树冠清单，飞行高度上看不到果实。如需产量，请运行 {command} 抽取样树，再近距离拍摄。
+inventory_of_mosaic:
+  en: This is an inventory of crowns, from an orthomosaic too coarse to show fruit. For a yield, draw a sample for close-ups with {command}.
+  zh: 这是树冠清单，正射影像分辨率太低，看不到果实。如需产量，请运行 {command} 抽取样树，再近距离拍摄。
 no_counts:
   en: No tree has a count. That does not mean that they have no fruit.
   zh: 所有树都没有计数，但这不表示树上没有果。
