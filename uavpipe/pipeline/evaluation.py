@@ -62,7 +62,7 @@ def evaluate_model(data: str | Path, *, config: str | Path | None = None, **opti
             scorer = Scorer(dataset, settings, cluster, Cache(out / "cache"))
             subject = _one_model(scorer, model, names[0]) if model else _folds(scorer, names, out)
         scored, comparison = subject.scored, subject.comparison
-        parts = {
+        parts: dict[str, Any] = {
             "by_size": breakdown.by_size(comparison),
             "by_coco_size": breakdown.by_coco_size(comparison),
             "by_class": breakdown.by_class(comparison, scored.classes),

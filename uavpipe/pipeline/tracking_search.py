@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 from itertools import pairwise
 
 import numpy as np
@@ -128,7 +129,7 @@ def _stills(spans: list[tuple[Part, Span]], cache: Cache) -> list[Photo]:
     return stills
 
 
-def _options(sample: Detections, settings: TrackSettings) -> dict[str, object]:
+def _options(sample: Detections, settings: TrackSettings) -> dict[str, Any]:
     return {
         "scale": sample.scales.most_common(1)[0][0] if sample.scales else 1.0,
         "fixed": bool(settings.scale or settings.fruit_px),

@@ -66,8 +66,8 @@ class MotText:
 def write_mot(path: Path, sightings: Sightings, ids: Ints | None = None, first_class: int = 1) -> None:
     """Ten columns, by frame and id. The eighth is the class, as in a gt.txt. Without `ids`, each is -1."""
     ids, boxes = np.full(len(sightings), UNCOUNTED) if ids is None else ids, sightings.boxes
-    columns = [sightings.frame, ids, boxes.xyxy[:, :2], boxes.extent_xy, boxes.score, boxes.class_id + first_class]
-    table = np.column_stack(columns)[np.lexsort((ids, sightings.frame))]
+    class_numbers, order = boxes.class_id + first_class, np.lexsort((ids, sightings.frame))
+    table = np.c_[sightings.frame, ids, boxes.xyxy[:, :2], boxes.extent_xy, boxes.score, class_numbers][order]
     with replacing(path) as draft, draft.open("wb") as file:
         np.savetxt(file, table, fmt="%d,%d,%.2f,%.2f,%.2f,%.2f,%.4f,%d,-1,-1")
 

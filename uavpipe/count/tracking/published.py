@@ -41,7 +41,7 @@ def byte_track(sightings: Sightings, sure_score: float = 0.0) -> Ints:
         boxes = sightings.boxes[rows]
         tracked = tracker.update(supervision.Detections(boxes.xyxy, confidence=boxes.score, data={"row": rows}))
         if len(tracked):
-            ids[tracked.data["row"]] = tracked.tracker_id
+            ids[np.asarray(tracked.data["row"], np.int64)] = np.asarray(tracked.tracker_id)
     return _from_one(ids)
 
 

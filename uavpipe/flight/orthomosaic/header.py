@@ -37,7 +37,7 @@ def read_orthomosaic(path: Path, name: str) -> Orthomosaic:
         if mosaic.bits > 8:
             mosaic = replace(mosaic, bits=_used_bits(mosaic))
         with path.open("rb") as file:
-            return replace(mosaic, digest=hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())  # type: ignore[arg-type]
+            return replace(mosaic, digest=hashlib.file_digest(file, xxhash.xxh3_128).hexdigest())
     except (OSError, RasterioError) as error:
         raise InputError(f"{path}: it cannot be read to its end; check the disk, or copy it again") from error
 

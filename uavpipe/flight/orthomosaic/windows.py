@@ -72,7 +72,7 @@ def read_values(dataset: Any, mosaic: Orthomosaic, corners: Corners) -> tuple[ND
         return colours if shown.all() else cv2.bitwise_and(colours, colours, mask=shown), shown
     if mosaic.nodata is not None and 0 <= mosaic.nodata < 2**16:
         # In all three colours, since one alone is at its end in any deep shade or glint.
-        return values, np.asarray(~cv2.inRange(values, (mosaic.nodata,) * 3, (mosaic.nodata,) * 3))
+        return values, ~np.asarray(cv2.inRange(values, (mosaic.nodata,) * 3, (mosaic.nodata,) * 3), np.uint8)
     return values, np.full(values.shape[:2], 255, np.uint8)
 
 

@@ -120,7 +120,7 @@ def _in_picture(overview: Overview, ground: Ground, fruit: Boxes, detail: float,
     def block(number: int) -> _Block:
         around = np.add(cores[number], (-margin_x, -margin_y, margin_x, margin_y))
         x1, y1, x2, y2 = corners = tuple(around.clip(0, (mosaic.width, mosaic.height) * 2).tolist())
-        own = fruit[((fruit_xy >= (x1, y1)) & (fruit_xy < (x2, y2))).all(axis=1)]
+        own = fruit[np.flatnonzero(((fruit_xy >= (x1, y1)) & (fruit_xy < (x2, y2))).all(axis=1))]
         image_rgba = overview.image_rgba[overview.cells(corners)] if overview.step == step else None
         return _Block(mosaic, corners, own, image_rgba, detail)
 

@@ -40,7 +40,7 @@ class Ground:
         return np.column_stack(self._to_frame.transform(*points_xy.T))
 
     def metres_to_map(self, points_m: Floats) -> Floats:
-        return np.column_stack(self._to_frame.transform(*points_m.T, direction="INVERSE"))
+        return np.column_stack(self._to_frame.transform(points_m[:, 0], points_m[:, 1], direction="INVERSE"))
 
     def to_metres(self, pixels_xy: Any) -> Floats:
         return self.map_to_metres(pixels_xy @ self.matrix[:, :2].T + self.matrix[:, 2])

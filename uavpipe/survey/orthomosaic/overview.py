@@ -112,7 +112,8 @@ def _damage(item: tuple[Orthomosaic, Corners]) -> list[Block]:
 
 def _blank_border(image_rgba: Pixels) -> NDArray[np.bool_]:
     """Pure black or white that reaches the edge: how many programs fill the corners, without saying so."""
-    blank = cv2.inRange(image_rgba, (0, 0, 0, 0), (0, 0, 0, 255)) | cv2.inRange(image_rgba, (255,) * 4, (255,) * 4)
-    framed = np.pad(blank, 1, constant_values=255)
-    cv2.floodFill(framed, None, (0, 0), (1,))  # type: ignore[call-overload]
+    black = cv2.inRange(image_rgba, (0, 0, 0, 0), (0, 0, 0, 255))
+    white = cv2.inRange(image_rgba, (255,) * 4, (255,) * 4)
+    framed = np.pad(np.maximum(black, white), 1, constant_values=255)
+    cv2.floodFill(framed, None, (0, 0), (1,))
     return np.asarray(framed[1:-1, 1:-1] == 1)
