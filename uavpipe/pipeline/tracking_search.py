@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import simplejpeg
