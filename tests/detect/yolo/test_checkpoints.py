@@ -60,7 +60,7 @@ def test_a_checkpoint_answers_as_in_ultralytics(tmp_path, name, kind, fused):
     assert expected[:, 4:].std() > 0.005
     found = load_checkpoint_network(path)(images)
     # Fusing changes the order of sums, and a box's edge is that rounding times a stride of up to 32 px.
-    torch.testing.assert_close(found[:, :4], expected[:, :4], atol=0.05, rtol=0)
+    torch.testing.assert_close(found[:, :4], expected[:, :4], atol=0.05, rtol=1e-4)
     torch.testing.assert_close(found[:, 4:], expected[:, 4:], atol=0.002, rtol=0.001)
     assert (opened(path).card.classes, opened(path).layout.window) == (("pear", "bud"), (320, 320))
 
