@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sys
 from contextlib import ExitStack
 
 from uavpipe.stopping import run_stoppably
@@ -22,9 +23,11 @@ def _fill_closed_streams() -> None:
 
 def _command(at_exit: ExitStack) -> None:
     from uavpipe import cli
-    from uavpipe.storage.scratch import own_scratch
 
-    at_exit.enter_context(own_scratch())
+    if "--help" not in sys.argv:  # which is to answer at once
+        from uavpipe.storage.scratch import own_scratch
+
+        at_exit.enter_context(own_scratch())
     cli.main(prog_name="uavpipe")
 
 

@@ -32,7 +32,10 @@ VIDEOS = "Of a folder with both, use the videos or the photos. If unset, the pho
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    # Built when first used, since a command needs one kind of settings and `--help` none.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 class ModelSettings(Settings):

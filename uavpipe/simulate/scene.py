@@ -14,7 +14,7 @@ FILM_DEFAULTS = {"rows": 1, "width_px": 3840, "focal_mm": 24, "gps": "consumer"}
 class Scene(BaseModel):
     """An orchard and a flight over it. The defaults are the sample flight."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     seed: int = Field(default=1, ge=0, lt=2**32, description="The same seed gives the same orchard and photos.")
     pattern: Literal["stations", "grid", "oblique", "passes", "line", "closeups", "high", "film", "film-back"] = Field(
