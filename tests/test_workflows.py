@@ -120,10 +120,11 @@ def test_slurm_is_asked_for_a_job_that_does_the_work_over_tls_and_is_cancelled(h
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     site = ["--host", "127.0.0.1", "--jobs", "1", "--cores", "1", "--queue", "night", "--gpu"]
-    command = [sys.executable, WORKFLOWS / "slurm.py", *site, *counting(home, tmp_path / "out")]
+    batch = ["batch", home / "flights", "--out", tmp_path / "out", "--quiet-s", "0"]  # it counts in another process
+    command = [sys.executable, WORKFLOWS / "slurm.py", *site, *batch]
     env = os.environ | {"HOME": str(tmp_path), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
     subprocess.run(command, env=env, cwd=tmp_path, check=True)
-    assert (tmp_path / "out/yield.gpkg").is_file() and (tmp_path / "cancelled").exists()
+    assert (tmp_path / "out/north block/yield.gpkg").is_file() and (tmp_path / "cancelled").exists()
     job = (tmp_path / "job.sh").read_text()
     assert all(part in job for part in ("#SBATCH -p night", "#SBATCH --gres=gpu:1", " tls://127.0.0.1:"))
     assert not list(tmp_path.glob(".dask-jobqueue*"))  # the key

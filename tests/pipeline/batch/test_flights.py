@@ -210,6 +210,28 @@ def test_a_copy_is_waited_for(farm, monkeypatch):
     assert [each.name for each in result.skipped] == ["endless", "stalled"]
 
 
+def test_the_log_and_the_summary_agree_on_loose_photos(farm, capsys):
+    (farm.inbox / "a.JPG").write_text("photo")
+    assert farm.batch().headline == "1 flight: 1 failed."
+    log = capsys.readouterr().err
+    assert "1 flight in the inbox, 0 to look at" in log and "a.JPG: 1 photo in no folder" in log
+
+
+def test_edits_are_kept_of_a_table_that_was_open_during_a_batch(farm, monkeypatch):
+    def refuse(path, _):
+        raise PermissionError(13, "in use by another process", str(path))
+
+    farm.batch()
+    (farm.inbox / "new").mkdir()
+    with monkeypatch.context() as patch:
+        patch.setattr("uavpipe.publish.index.document.write_csv", refuse)
+        assert [each.name for each in farm.batch().skipped] == ["index.html"]
+    edited = (farm.out / "flights.csv").read_bytes() + b"my own note"
+    (farm.out / "flights.csv").write_bytes(edited)
+    farm.batch()
+    assert (farm.out / "flights.earlier-1.csv").read_bytes() == edited and farm.statuses == {"new": "empty"}
+
+
 def test_a_flight_carries_its_own_files(farm):
     files = {"Config.YAML.txt": "Fruit-px: 20\nharvest: 2026.csv", "TREES.shp": "", "TREES.dbf": "", "harvest.csv": ""}
     flight = farm.add("north", **files)

@@ -63,6 +63,11 @@ class Counter:
         shown = sys.stderr and sys.stderr.isatty() and self._log.form == "plain"
         if not shown:
             environment = {name: value for name, value in environment.items() if name != "FORCE_COLOR"}
+        if self._settings.scheduler:
+            import dask  # slow to load
+
+            # Keys that a script has set, as workflows/slurm.py does, are in no file that the process would read.
+            environment["DASK_DISTRIBUTED__COMM__TLS"] = repr(dask.config.get("distributed.comm.tls", {}))
         pipe = subprocess.PIPE
         process = subprocess.Popen(COMMAND, stdin=pipe, stdout=pipe, stderr=None if shown else pipe, env=environment)
         self._process, self._answers = process, SimpleQueue()

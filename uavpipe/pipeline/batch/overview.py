@@ -54,17 +54,22 @@ def update_index(
     with FileLock(store.folder / "index.lock", timeout=LOCK_S):
         rows, alarm = list_rows(store, inbox, stop, due), in_words(stop) if stop else ""
         facts = [[astuple(row) for row in rows], alarm, settings.language, metadata.version("uavpipe")]
+        last = written.read_bytes() if written.exists() else b""
         with suppress(FileNotFoundError):
-            if written.read_bytes().split() == _stamp(facts, store.out):
+            if last.split() == _stamp(facts, store.out):
                 return
         from uavpipe.publish.index.document import write_index
 
         reserve.unlink(missing_ok=True)
         with suppress(FileNotFoundError):
-            if written.read_bytes().split()[1:] not in ([], [fingerprint(table).encode()]):
+            if last.split()[1:] not in ([], [fingerprint(table).encode()]):
                 set_aside(table)  # someone has edited it
         written.unlink(missing_ok=True)
-        write_index(store.out, rows, settings.language, alarm)
+        try:
+            write_index(store.out, rows, settings.language, alarm)
+        except OSError:
+            written.write_bytes(last)  # the old table may be open in Excel, and be saved with edits later
+            raise
         written.write_bytes(b" ".join(_stamp(facts, store.out)))
         with suppress(OSError):
             reserve.write_bytes(bytes(RESERVE_BYTES))

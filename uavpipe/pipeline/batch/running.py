@@ -76,7 +76,7 @@ def batch(inbox: str | Path, *, config: str | Path | None = None, **options: Any
         try:
             _prepare(folder, settings, store)
             found = read_inbox(folder, store.out, store.all())
-            _take_turns(turns, found.flights, lambda: _prepare(folder, settings, store))
+            _take_turns(turns, found, lambda: _prepare(folder, settings, store))
         except (InputError, WorkerError, OSError) as error:
             stop = error
         except KeyboardInterrupt:
@@ -111,11 +111,14 @@ def _prepare(inbox: Path, settings: BatchSettings, store: Store) -> None:
     check_mount(inbox, store)
 
 
-def _take_turns(turns: Turns, flights: list[Entry], check_inbox: Callable[[], None]) -> None:
+def _take_turns(turns: Turns, inbox: Inbox, check_inbox: Callable[[], None]) -> None:
     """Those that were begun before go last: one that kills the whole batch must not stand in the others' way."""
     begun = {name for name, state in turns.store.all().items() if state.begun}
-    due = sorted(filter(turns.is_due, flights), key=lambda entry: entry.name in begun)
-    turns.log.tell("started", f"{counted(len(flights), 'flight')} in the inbox, {len(due):,} to look at")
+    due = sorted(filter(turns.is_due, inbox.flights), key=lambda entry: entry.name in begun)
+    flights = counted(len(inbox.flights) + len(inbox.strays), "flight")
+    turns.log.tell("started", f"{flights} in the inbox, {len(due):,} to look at")
+    for name, reason in inbox.strays.items():
+        turns.log.tell("failed", reason, name)
     turns.due.update(entry.name for entry in due)
     ready_at = dict.fromkeys(due, 0.0)
     looks, places = Tally[Entry](), {entry: os.path.realpath(entry.out) for entry in due}
