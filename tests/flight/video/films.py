@@ -47,10 +47,12 @@ def write_srt(path, texts):
 
 
 def write(path, images, *, codec="libx264", layout="yuv420p", colours=("ITU709", "MPEG"), times_s=None, **extras):
-    """With B-frames, and an entry every second. `extras`: turn_deg (anticlockwise), subtitles, cover."""
+    """With B-frames, and an entry every second. `extras`: turn_deg (anticlockwise), subtitles, cover, created."""
     path.parent.mkdir(parents=True, exist_ok=True)
     tick_s, (height, width, _) = Fraction(1, 1000), images[0].shape
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
+        if "created" in extras:
+            container.metadata["creation_time"] = extras["created"]
         if codec == "libx265":
             options = {"x265-params": f"log-level=none:keyint={FPS}:pools=1:frame-threads=1"}
         else:

@@ -151,7 +151,9 @@ def _goes_on(first: Part, second: Part) -> bool:
         gap_s = (second.started - first.started - timedelta(seconds=one.duration_s)).total_seconds()
         if first.telemetry.started and second.telemetry.started:
             return abs(gap_s) <= CLOCK_S
-        if abs(gap_s) > max(one.duration_s, other.duration_s) + CLOCK_S:  # a file may be stamped at either end
+        # Subtitles that run on are the next file's too, though they are in local time and its stamp may be in UTC.
+        runs_on = first.telemetry.end_s > one.duration_s + CLOCK_S
+        if not runs_on and abs(gap_s) > max(one.duration_s, other.duration_s) + CLOCK_S:  # stamped at either end
             return False
     try:
         ends = [*deque(read_frames(one, one.times_s[-1]), 1), *read_frames(other, 0.0, other.tick_s / 2)]
