@@ -24,9 +24,8 @@ from uavpipe.survey.poses.result import UNREGISTERED
 from uavpipe.survey.poses.siting import Siting, site
 from uavpipe.survey.work import Work
 
-MAX_TURN_ERROR_RAD = np.radians(
-    60.0
-)  # one change of a digit gives less, and none gives 104: such a video is left off the map
+# One change of a digit gives less, and none gives 104 degrees: such a video is left off the map.
+MAX_TURN_ERROR_RAD = np.radians(60.0)
 MAX_SCALE_ERROR = 0.1  # with its scale less sure, it gives no diameters
 STILL_KEYFRAMES = 2  # a video with no more shows little that one of them does not
 NO_HEADING = "positions that are rounded to 11 m, and change too seldom to give a heading; film 30 m or more in one go"

@@ -106,7 +106,7 @@ class _Motion:
 
 def _steps(sightings: Sightings) -> Iterator[tuple[int, Ints]]:
     """The number and rows of each frame, with the empty ones that age a track. Of every Nth frame, only those."""
-    step, last = int(np.gcd.reduce(np.diff(np.unique(sightings.frame)))) or 1, None
+    step, last = sightings.step, None
     for number, rows in sightings.by_frame():
         for empty in range(number if last is None else last + step, number, step)[: LOST_FRAMES + 1]:
             yield empty, rows[:0]

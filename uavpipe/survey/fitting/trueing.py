@@ -20,9 +20,8 @@ MOST_CROWNS, MOST_TREES = 40, 40  # spread along the track; and tried for each o
 ENDS = 2  # crowns at each end, since one may be cut short or not on the map
 MISS_M = 0.3  # standard deviation of a crown about its tree, along each axis
 STRAY = 0.02  # the likelihood of a crown on no tree, against one squarely on a tree
-ASKEW_M = (
-    1.0  # an error of heading or scale that moves the ends of a track by more could give a tree its neighbour's id
-)
+# An error of heading or scale that moves the ends of a track by more could give a tree its neighbour's id.
+ASKEW_M = 1.0
 
 
 def trued(siting: Siting, crowns_m: Floats, trees_m: Floats) -> Siting | None:
