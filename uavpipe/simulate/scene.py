@@ -57,7 +57,7 @@ class Scene(BaseModel):
     tail_first: bool = Field(default=False, description="In film-back, fly back without turning round.")
     codec: Literal["h264", "h265"] = Field(default="h264", description="How a video is compressed.")
     srt_angles: bool = Field(default=False, description="Give the gimbal's angles in a video's .SRT.")
-    srt_decimals: int = Field(default=6, ge=3, le=9, description="Decimals of a degree in the .SRT. 4 is about 11 m.")
+    srt_decimals: int = Field(default=6, ge=4, le=9, description="Decimals of a degree in the .SRT. 4 is about 11 m.")
 
     riser_m: float = Field(default=0, ge=0, le=2, description="Put the rows on curved terraces, each this much higher.")
     in_row_m: float | None = Field(

@@ -39,10 +39,11 @@ def test_the_aircrafts_clock_overrules_the_pictures(tmp_path):
     assert footage(tmp_path / "2.MP4").recordings[0].parts[0].telemetry.has_position
 
 
-def test_subtitles_in_local_time_run_on_into_a_file_that_is_stamped_in_utc(tmp_path):
+@pytest.mark.parametrize("count", [40, 10])  # for both files, or the second's are lost
+def test_subtitles_in_local_time_run_on_into_a_file_that_is_stamped_in_utc(tmp_path, count):
     write(tmp_path / "1.MP4", pan(10), created="2026-10-12T01:30:00Z")
     write(tmp_path / "2.MP4", pan(30, 10), created="2026-10-12T01:30:01Z")
-    write_srt(tmp_path / "1.SRT", cues(40))
+    write_srt(tmp_path / "1.SRT", cues(count))
     assert names(footage(tmp_path)) == [["1.MP4", "2.MP4"]]
 
 

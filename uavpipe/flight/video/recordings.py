@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -147,17 +147,22 @@ def _goes_on(first: Part, second: Part) -> bool:
     alike = (one.path.parent, one.width, one.height) == (other.path.parent, other.width, other.height)
     if not alike or one.lost_frames or abs(other.rate_fps / one.rate_fps - 1) > SAME_RATE:
         return False
-    if first.started and second.started and first.started != second.started:
-        gap_s = (second.started - first.started - timedelta(seconds=one.duration_s)).total_seconds()
-        if first.telemetry.started and second.telemetry.started:
-            return abs(gap_s) <= CLOCK_S
-        # Subtitles that run on are the next file's too, though they are in local time and its stamp may be in UTC.
-        runs_on = first.telemetry.end_s > one.duration_s + CLOCK_S
-        if not runs_on and abs(gap_s) > max(one.duration_s, other.duration_s) + CLOCK_S:  # stamped at either end
-            return False
+    # Only like clocks are compared: subtitles are in local time, and a file's stamp may be in UTC.
+    if (gap_s := _gap_s(first.telemetry.started, second.telemetry.started, one.duration_s)) is not None:
+        return abs(gap_s) <= CLOCK_S
+    gap_s = _gap_s(one.created, other.created, one.duration_s)
+    if abs(gap_s or 0) > max(one.duration_s, other.duration_s) + CLOCK_S:  # a file may be stamped at either end
+        return False
     try:
         ends = [*deque(read_frames(one, one.times_s[-1]), 1), *read_frames(other, 0.0, other.tick_s / 2)]
     except PhotoError:
         return False
     shifts = shifts_between(*(Glimpse.of(frame) for frame in ends)) if len(ends) == 2 else None
     return shifts is not None and movement(shifts) < SAME_VIEW
+
+
+def _gap_s(first: datetime | None, second: datetime | None, length_s: float) -> float | None:
+    """From the end of one file to the start of the next. None if their starts are not both known, or are the same."""
+    if not first or not second or first == second:
+        return None
+    return (second.replace(tzinfo=None) - first.replace(tzinfo=None)).total_seconds() - length_s
