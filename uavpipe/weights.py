@@ -64,6 +64,11 @@ class Model:
     card: Card
 
     @property
+    def key(self) -> str:
+        """All that its boxes depend on."""
+        return self.digest
+
+    @property
     def path(self) -> Path:
         return shipped_models().get(self.source, Path(self.source))
 

@@ -11,8 +11,8 @@ from uavpipe.pipeline.outcome import Outcome
 from uavpipe.pipeline.publishing import publish
 from uavpipe.pipeline.yields import apart_by_setup, read_field_data, work_out_yields
 from uavpipe.publish.reading import read_layers
-from uavpipe.publish.record import read_record
-from uavpipe.publish.result import GEOPACKAGE, result_folder
+from uavpipe.publish.record import GEOPACKAGE, read_record
+from uavpipe.publish.result import result_folder
 from uavpipe.settings import YieldSettings, settle
 from uavpipe.storage import claiming
 

@@ -18,8 +18,8 @@ from uavpipe.pipeline.outcome import Outcome
 from uavpipe.publish.comparison import CHANGE_CSV, CHANGE_GEOPACKAGE, write_comparison
 from uavpipe.publish.ledger_file import read_ledger
 from uavpipe.publish.reading import read_layers
-from uavpipe.publish.record import read_record
-from uavpipe.publish.result import GEOPACKAGE, result_folder
+from uavpipe.publish.record import GEOPACKAGE, read_record
+from uavpipe.publish.result import result_folder
 from uavpipe.settings import settle
 from uavpipe.settings.compare import CompareSettings
 from uavpipe.storage import claiming

@@ -179,8 +179,7 @@ class DetectionStage:
         return options | {"model_px": self.found.measured_px} if self.found.measured_px else options
 
     def _key(self, options: dict[str, Any], pixels: object) -> Key:
-        model = self.model.key if isinstance(self.model, YoloModel) else self.model.digest
-        return tasks.VERSION, model, options, pixels
+        return tasks.VERSION, self.model.key, options, pixels
 
 
 def _sample(photos: Sequence[Photo]) -> list[Photo]:

@@ -19,8 +19,8 @@ from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.publish.ledger_file import issued_ids
 from uavpipe.publish.reading import read_layers
-from uavpipe.publish.record import RECORD, read_record
-from uavpipe.publish.result import GEOPACKAGE, result_folder
+from uavpipe.publish.record import GEOPACKAGE, RECORD, read_record
+from uavpipe.publish.result import result_folder
 from uavpipe.survey.block_map import NO_BLOCK
 
 MERGE = "merge"  # the `command` in a farm's record

@@ -11,7 +11,8 @@ from uavpipe.count.ground.plots import M2_PER_HA, ground_crs
 from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.publish.exports.shapefile import SHORT_NAMES
-from uavpipe.publish.result import GEOPACKAGE, TREES_CSV
+from uavpipe.publish.record import GEOPACKAGE
+from uavpipe.publish.result import TREES_CSV
 from uavpipe.settings.plan import PlanSettings
 from uavpipe.survey.block_map import read_blocks
 from uavpipe.survey.inventory import read_trees

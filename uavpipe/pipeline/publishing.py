@@ -14,15 +14,16 @@ from uavpipe.publish.ledger_file import write_ledger
 from uavpipe.publish.mosaic import Mosaic, write_mosaic
 from uavpipe.publish.portraits import Portrait, read_portraits, write_portraits
 from uavpipe.publish.raster import write_density, write_density_style
+from uavpipe.publish.record import GEOPACKAGE, REPORT
 from uavpipe.publish.report import write_report
-from uavpipe.publish.result import GEOPACKAGE, is_edited, write_result
+from uavpipe.publish.result import is_edited, write_result
 from uavpipe.publish.sample import TABLE
 from uavpipe.publish.tables import block_table, tree_table, write_csv
 from uavpipe.settings import YieldSettings
 from uavpipe.survey.ledger import Ledger
 from uavpipe.wording import counted
 
-REPORT, CALIBRATION, TO_HARVEST = "report.html", "calibration.json", "to_harvest.csv"
+CALIBRATION, TO_HARVEST = "calibration.json", "to_harvest.csv"
 MOSAIC, PORTRAITS, RASTER, BLOCKS_CSV = "mosaic.tif", "tree_photos.zip", "yield.tif", "blocks.csv"
 TONNES_FROM_KG = 1000
 

@@ -13,7 +13,6 @@ from uavpipe.boxes import Boxes
 from uavpipe.count.tracking.published import FAINT_SCORE
 from uavpipe.count.tracking.sightings import Sightings
 from uavpipe.detect.visibility import plain_fruit
-from uavpipe.detect.yolo.model import YoloModel
 from uavpipe.errors import InputError, PhotoError
 from uavpipe.flight.files import KEYFRAMES
 from uavpipe.flight.photo import Photo, Skipped
@@ -56,9 +55,9 @@ def search(recording: Recording, model: Model, settings: TrackSettings, cluster:
     every = settings.every or max(1, round(recording.frames / recording.duration_s) // SEARCHED_FPS)
     spans = [(part, span) for part in recording.parts for span in _spans(part, every)]
     sample = DetectionStage(model, settings, cluster, cache).run(_stills(spans, cache))
-    options, model_key = _options(sample, settings), model.key if isinstance(model, YoloModel) else model.digest
+    options = _options(sample, settings)
     keys = [
-        (tasks.VERSION, tracking_tasks.VERSION, model_key, options, span.video.digest, str(span.numbers))
+        (tasks.VERSION, tracking_tasks.VERSION, model.key, options, span.video.digest, str(span.numbers))
         for _, span in spans
     ]
     detecting, sent = Detecting(model, "spans"), set[int]()

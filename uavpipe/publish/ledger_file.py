@@ -14,8 +14,7 @@ from pydantic import BaseModel, Field
 
 from uavpipe.errors import InputError
 from uavpipe.publish import schema
-from uavpipe.publish.record import LEDGER
-from uavpipe.publish.result import GEOPACKAGE
+from uavpipe.publish.record import GEOPACKAGE, LEDGER
 from uavpipe.storage import replacing
 from uavpipe.survey.features import LONLAT, copied_geopackage, reporting_damage
 from uavpipe.survey.ledger import CAMERA_COLUMNS, Ledger, entered, fingerprint

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+GEOPACKAGE, REPORT = "yield.gpkg", "report.html"
 RECORD, LEDGER = "run.json", "tree_ids.json"
 
 

@@ -11,13 +11,13 @@ from typing import Any
 from uavpipe.count.layers import Layers
 from uavpipe.errors import InputError
 from uavpipe.publish.geopackage import update_geopackage, write_geopackage
-from uavpipe.publish.record import LEDGER, RECORD, read_record
+from uavpipe.publish.record import GEOPACKAGE, LEDGER, RECORD, read_record
 from uavpipe.publish.schema import FORMAT_VERSION
 from uavpipe.publish.tables import tree_table, write_csv
 from uavpipe.storage import claiming, drafting
 from uavpipe.storage.swap import ANY, READY, fingerprint, is_untouched, swap_in
 
-GEOPACKAGE, TREES_CSV = "yield.gpkg", "trees.csv"
+TREES_CSV = "trees.csv"
 
 _WRITER = "uavpipe"
 _OWN_NAME = re.compile(r"\w[\w.-]*\.\w+")  # a file in the folder itself

@@ -39,7 +39,6 @@ class YoloModel(Model):
 
     @property
     def key(self) -> str:
-        """All that its boxes depend on."""
         return repr((self.digest, self.layout, self.card.model_dump_json()))
 
     @property

@@ -15,8 +15,8 @@ from uavpipe.pipeline.batch.log import Log
 from uavpipe.pipeline.batch.options import Order, read_order
 from uavpipe.pipeline.batch.state import State, Store
 from uavpipe.pipeline.batch.succession import is_anothers, set_result_aside
-from uavpipe.publish.index import GEOPACKAGE, REPORT, read_figures
-from uavpipe.publish.record import read_record
+from uavpipe.publish.index import read_figures
+from uavpipe.publish.record import GEOPACKAGE, REPORT, read_record
 from uavpipe.settings.batch import BatchSettings
 
 TRIES = 3  # for a flight that crashes: memory may have been short for another reason, and each try adds to the cache

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
-from uavpipe.publish.record import RECORD, read_record
+from uavpipe.publish.record import GEOPACKAGE, RECORD, read_record
 
 PAGE, TABLE = "index.html", "flights.csv"
-REPORT, GEOPACKAGE = "report.html", "yield.gpkg"
 
 Status = Literal["done", "failed", "waiting", "counting", "empty", "archived"]
 

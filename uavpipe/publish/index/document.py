@@ -13,7 +13,8 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from uavpipe.publish.index import PAGE, REPORT, TABLE, Figures, Row
+from uavpipe.publish.index import PAGE, TABLE, Figures, Row
+from uavpipe.publish.record import REPORT
 from uavpipe.publish.report.document import page_environment
 from uavpipe.publish.report.privacy import without_folders
 from uavpipe.publish.tables import write_csv
