@@ -57,7 +57,7 @@ def test_every_setting_is_a_flag_a_config_key_and_a_keyword(command, tmp_path, m
         needed |= {"detections": "det.txt"} if name == "class_names" else {}
         switch = field.annotation in (bool, bool | None)
         choices = re.findall(r"'(.+?)'", str(field.annotation)) if "Literal" in str(field.annotation) else []
-        values = [choice for choice in choices or [0.3, 3, 50, 200, 128, 2, 2048] if choice != field.default]
+        values = [choice for choice in choices or [0.3, 3, 50, 200, 128, 2, 5, 2048] if choice != field.default]
         for value in [words[name]] if name in words else [not field.default] if switch else values:
             try:
                 expected = settle(kind, None, needed | {name: str(value)})
